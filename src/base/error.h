@@ -1,0 +1,58 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+#include "hotstart/status.h"
+
+namespace hotstart {
+
+/// A place in the text that a program was read from, counted from 1. Line 0 means no place.
+struct Location {
+  uint32_t line = 0;
+  uint32_t column = 0;
+
+  bool operator==(const Location&) const = default;
+};
+
+/// Bad input: the user's to fix.
+class Error : public std::runtime_error {
+ public:
+  Error(StatusCode code, const std::string& message, Location location = {})
+      : std::runtime_error(message), code_(code), location_(location) {}
+
+  StatusCode code() const { return code_; }
+  Location location() const { return location_; }
+
+ private:
+  StatusCode code_;
+  Location location_;
+};
+
+/// A broken invariant: ours to fix.
+class InternalError : public std::logic_error {
+ public:
+  using std::logic_error::logic_error;
+};
+
+/// Throws an Error with the code InvalidArgument.
+template <class... Args>
+[[noreturn]] void invalid(Location location, fmt::format_string<Args...> format, Args&&... args) {
+  throw Error(StatusCode::InvalidArgument, fmt::format(format, std::forward<Args>(args)...), location);
+}
+
+[[noreturn]] void broken_invariant(const char* condition, const char* file, int line);
+
+/// The exception in flight, as a value that can cross a thread or a C boundary. Call it only in a catch block.
+Status current_exception_status();
+
+}  // namespace hotstart
+
+#define INVARIANT(condition) \
+  (__builtin_expect(!!(condition), 1) ? void() : ::hotstart::broken_invariant(#condition, __FILE_NAME__, __LINE__))
+
+#define UNREACHABLE() ::hotstart::broken_invariant("unreachable", __FILE_NAME__, __LINE__)

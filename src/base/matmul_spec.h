@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "hotstart/types.h"
+
+namespace hotstart {
+
+/// A batched product out[batch..., m, n] = sum over k of a[batch..., m, k] * b[batch..., k, n]. The operands are
+/// strided views, counted in elements, so that a transpose or a slice costs no copy. The result is dense and row-major.
+struct MatmulSpec {
+  struct View {
+    int64_t offset = 0;
+    int64_t row_stride = 0;
+    int64_t column_stride = 0;
+
+    bool operator==(const View&) const = default;
+  };
+  struct BatchAxis {
+    int64_t extent = 1;
+    int64_t a_stride = 0;
+    int64_t b_stride = 0;
+
+    bool operator==(const BatchAxis&) const = default;
+  };
+
+  ElementType element = ElementType::F32;  // F32 or F64.
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  View a;  // m rows, k columns.
+  View b;  // k rows, n columns.
+  std::vector<BatchAxis> batch;
+
+  bool operator==(const MatmulSpec&) const = default;
+};
+
+}  // namespace hotstart

@@ -1,0 +1,191 @@
+#pragma once
+
+// A fusion is the work of one launch, as plain data that fixes every rounding. It means:
+//
+//   for each point of the outer axes (a "row"), in any order or at once:
+//     for each stage, in order:
+//       for each point of the stage's parallel axes, in any order or at once:
+//         for each point of its sequential axes, in row-major order:
+//           evaluate the nodes that the stage needs, then store, accumulate and scatter
+//         store what was accumulated
+//
+// A stage may load what an earlier stage stored in the same row.
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/types.h"
+#include "base/utility.h"
+#include "graph/scalar_op.h"
+
+namespace hotstart::graph {
+
+using Axis = Id<struct AxisTag>;
+using NodeId = Id<struct NodeTag>;
+using Slot = Id<struct SlotTag>;
+
+/// offset + sum of stride * axis + sum of stride * node. Terms are sorted by id, and no stride is zero.
+struct Index {
+  template <class Variable>
+  struct Term {
+    Variable variable;
+    int64_t stride;
+    bool operator==(const Term&) const = default;
+  };
+
+  int64_t offset = 0;
+  std::vector<Term<Axis>> axes;
+  std::vector<Term<NodeId>> nodes;  // Of type I32 or I64.
+
+  static Index of(Axis axis) { return {.axes = {{axis, 1}}}; }
+  static Index of(NodeId node) { return {.nodes = {{node, 1}}}; }
+
+  bool is_constant() const { return axes.empty() && nodes.empty(); }
+  int64_t stride(Axis axis) const;
+  /// *this += factor * other
+  void add(const Index& other, int64_t factor = 1);
+
+  bool operator==(const Index&) const = default;
+};
+
+uint64_t hash_of(const Index& index);
+
+/// One scalar value at each point. A node refers only to nodes before it.
+struct Node {
+  enum class Kind : uint8_t {
+    Constant,   // `bits`
+    Index,      // `index`, as an I32 or I64 that holds it
+    Load,       // slot[index]; where the optional mask, operands[0], is false, nothing is read and any value results
+    Apply,      // op(operands...)
+    Parameter,  // Only in a Combiner: its parameter number `bits`
+  };
+
+  Kind kind = Kind::Constant;
+  ElementType type = ElementType::Bool;
+  ScalarOp op = ScalarOp::Add;
+  std::array<NodeId, 3> operands{};  // Those not in use are not valid.
+  Slot slot;
+  uint64_t bits = 0;
+  Index index;
+
+  bool operator==(const Node&) const = default;
+};
+
+uint64_t hash_of(const Node& node);
+
+/// Calls `f` on each node that `node` uses.
+template <class F>
+void for_each_operand(const Node& node, const F& f) {
+  for (const NodeId operand : node.operands) {
+    if (operand.valid()) f(operand);
+  }
+  for (const auto& term : node.index.nodes) f(term.variable);
+}
+
+/// The region of a reduce or a scatter: N old values and N new ones in, N values out. It has nodes of its own, which
+/// are constants, parameters and applications.
+struct Combiner {
+  std::vector<Node> nodes;
+  std::vector<NodeId> results;
+
+  bool operator==(const Combiner&) const = default;
+};
+
+struct Store {
+  Slot slot;
+  Index index;
+  NodeId value;
+
+  bool operator==(const Store&) const = default;
+};
+
+/// Folds `inputs` over the stage's sequential axes, into as many accumulators as the stage has lanes.
+struct Reduction {
+  Combiner combiner;
+  std::vector<NodeId> inputs;
+  /// If valid, this is a float sum whose step is fma(inputs[0], factor, accumulator).
+  NodeId factor;
+  /// Where the first lane starts, and where the others do.
+  std::vector<NodeId> initial, neutral;
+  std::vector<Slot> slots;
+  Index index;
+
+  bool operator==(const Reduction&) const = default;
+};
+
+/// slots[index] = combiner(slots[index], updates), wherever the optional mask is true.
+struct Update {
+  Combiner combiner;
+  std::vector<NodeId> updates;
+  NodeId mask;
+  std::vector<Slot> slots;
+  Index index;
+
+  bool operator==(const Update&) const = default;
+};
+
+struct Stage {
+  std::vector<Axis> parallel, sequential;
+  /// A power of two. A point accumulates into the lane that is its position on the last sequential axis, modulo
+  /// `lanes`. At the end, lane i takes in lane i + lanes / 2, and so on by halves.
+  int lanes = 1;
+  /// Advice: the stage's own axis that is best run in vectors.
+  Axis vector_axis;
+
+  std::vector<Store> stores;
+  std::vector<Reduction> reductions;
+  std::vector<Update> updates;
+
+  bool operator==(const Stage&) const = default;
+};
+
+/// Memory that a fusion reads or writes, as a flat array.
+struct SlotInfo {
+  ElementType type = ElementType::Bool;
+  int64_t elements = 0;
+  /// For an output that is written only in part: the input, never loaded, whose memory and contents it takes over.
+  Slot updates;
+
+  bool operator==(const SlotInfo&) const = default;
+};
+
+struct Fusion {
+  /// The inputs, the outputs and then the locals. Each row has locals of its own.
+  std::vector<SlotInfo> slots;
+  uint32_t inputs = 0, outputs = 0;
+
+  std::vector<int64_t> extents;  // By Axis; each is at least 2.
+  std::vector<Axis> outer;
+  /// Advice: the outer axis that is best run in vectors. If there is one, no stage has lanes or a vector axis.
+  Axis vector_axis;
+
+  std::vector<Node> nodes;
+  std::vector<Stage> stages;
+
+  const Node& node(NodeId id) const { return nodes[id.index]; }
+  int64_t extent(Axis axis) const { return extents[axis.index]; }
+  int64_t points(const std::vector<Axis>& axes) const;
+  bool is_local(Slot slot) const { return slot.index >= inputs + outputs; }
+
+  bool operator==(const Fusion&) const = default;
+};
+
+uint64_t hash_of(const Fusion& fusion);
+
+/// The nodes that `stage` needs, in ascending order.
+std::vector<NodeId> nodes_of(const Fusion& fusion, const Stage& stage);
+
+/// The cost of the whole launch, in simple operations on one element.
+int64_t work_of(const Fusion& fusion);
+
+/// Whether output number `output` may be given the memory of input number `input`: no element is read after it was
+/// overwritten, in any order that the fusion allows. An output that updates an input has no such choice.
+bool may_overwrite(const Fusion& fusion, uint32_t input, uint32_t output);
+
+/// Several lines, each starting with `indent` and ending in a newline.
+std::string to_string(const Fusion& fusion, const std::string& indent);
+
+}  // namespace hotstart::graph

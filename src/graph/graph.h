@@ -1,0 +1,231 @@
+#pragma once
+
+// The tensor IR: SSA over statically shaped tensors, with regions. It is plain data. A region may use the values of
+// the regions around it. Unless a comment says otherwise, an op's operands, regions and fields are those of the
+// StableHLO op of the same name, and the result types say the rest.
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/error.h"
+#include "base/matmul_spec.h"
+#include "base/types.h"
+#include "base/utility.h"
+#include "graph/scalar_op.h"
+
+namespace hotstart::graph {
+
+using Value = Id<struct ValueTag>;
+using Values = std::vector<Value>;
+
+struct Fusion;
+
+struct Constant {
+  /// Row-major elements, or a single one that stands for all. Never null.
+  std::shared_ptr<const std::vector<std::byte>> bytes;
+
+  static Constant splat(Scalar value);
+  /// The value of every element, if only one is stored.
+  std::optional<Scalar> as_splat(ElementType type) const;
+
+  /// Compares the contents.
+  bool operator==(const Constant& other) const;
+};
+
+/// All operands have the result's shape.
+struct Elementwise {
+  ScalarOp op;
+  bool operator==(const Elementwise&) const = default;
+};
+struct Iota {
+  int64_t dimension;
+  bool operator==(const Iota&) const = default;
+};
+struct Broadcast {
+  Dims dimensions;  // The result dimension of each operand dimension.
+  bool operator==(const Broadcast&) const = default;
+};
+struct Reshape {
+  bool operator==(const Reshape&) const = default;
+};
+struct Transpose {
+  Dims permutation;
+  bool operator==(const Transpose&) const = default;
+};
+struct Reverse {
+  Dims dimensions;
+  bool operator==(const Reverse&) const = default;
+};
+struct Slice {
+  Dims start, limit, strides;
+  bool operator==(const Slice&) const = default;
+};
+struct Pad {
+  Dims low, high, interior;
+  bool operator==(const Pad&) const = default;
+};
+struct Concatenate {
+  int64_t dimension;
+  bool operator==(const Concatenate&) const = default;
+};
+struct DynamicSlice {
+  bool operator==(const DynamicSlice&) const = default;
+};
+struct DynamicUpdateSlice {
+  bool operator==(const DynamicUpdateSlice&) const = default;
+};
+
+/// The dimension numbers of a gather or a scatter, which mirror each other. The "slices" are the gather's result or
+/// the scatter's updates.
+struct IndexingDims {
+  Dims window;            // offset_dims, update_window_dims
+  Dims collapsed;         // collapsed_slice_dims, inserted_window_dims
+  Dims operand_batching;  // operand_batching_dims, input_batching_dims
+  Dims indices_batching;  // start_indices_batching_dims, scatter_indices_batching_dims
+  Dims index_map;         // start_index_map, scatter_dims_to_operand_dims
+  int64_t index_vector_dim = 0;
+  bool operator==(const IndexingDims&) const = default;
+};
+struct Gather {
+  IndexingDims dims;
+  Dims slice_sizes;
+  bool operator==(const Gather&) const = default;
+};
+/// Operands: inputs..., indices, updates.... The region's element types are those of the inputs and the results.
+struct Scatter {
+  IndexingDims dims;
+  bool operator==(const Scatter&) const = default;
+};
+/// Operands: inputs..., initial values.... The region's element types are those of the inputs and the results.
+struct Reduce {
+  Dims dimensions;  // Ascending.
+  bool operator==(const Reduce&) const = default;
+};
+/// The operands and the result may each have their own element type.
+struct DotGeneral {
+  Dims lhs_batching, rhs_batching, lhs_contracting, rhs_contracting;
+  bool operator==(const DotGeneral&) const = default;
+};
+
+/// bitcast_convert between types of different widths; otherwise it is Elementwise.
+struct Rebitcast {
+  bool operator==(const Rebitcast&) const = default;
+};
+struct ReducePrecision {
+  int64_t exponent_bits, mantissa_bits;
+  bool operator==(const ReducePrecision&) const = default;
+};
+
+/// Regions: the condition and the body, which each take the state.
+struct While {
+  bool operator==(const While&) const = default;
+};
+/// Runs the region that its one operand, an i32 scalar, selects, or the last if there is no such region. `if` is a
+/// Case too.
+struct Case {
+  bool operator==(const Case&) const = default;
+};
+struct Call {
+  uint32_t function;  // An index into Module::functions.
+  bool operator==(const Call&) const = default;
+};
+
+/// An assertion of StableHLO's `check` dialect, on operands (actual, expected). It has no results.
+struct Check {
+  enum class Kind : uint8_t { Equal, WithinUlps, WithinTolerance };
+  Kind kind = Kind::Equal;
+  uint64_t min_ulps = 0, max_ulps = 0;
+  double tolerance = 0;
+  bool operator==(const Check&) const = default;
+};
+
+/// Made by `decompose`. The operands have any shape: the spec says how to read their elements.
+struct Matmul {
+  MatmulSpec spec;
+  bool operator==(const Matmul&) const = default;
+};
+/// Made by `fuse`. The operands and results are the fusion's inputs and outputs, in order.
+struct Fused {
+  std::shared_ptr<const Fusion> fusion;
+  bool operator==(const Fused&) const = default;
+};
+
+using OpKind = std::variant<Constant, Elementwise, Iota, Broadcast, Reshape, Transpose, Reverse, Slice, Pad,
+                            Concatenate, DynamicSlice, DynamicUpdateSlice, Gather, Scatter, Reduce, DotGeneral,
+                            Rebitcast, ReducePrecision, While, Case, Call, Check, Matmul, Fused>;
+
+struct Op;
+
+struct Region {
+  Values parameters;
+  std::vector<Op> ops;  // Each after the ops whose results it uses.
+  Values results;
+};
+
+struct Op {
+  OpKind kind;
+  Values operands;
+  Values results;
+  std::vector<Region> regions;
+  Location location;
+
+  template <class Kind>
+  bool is() const {
+    return std::holds_alternative<Kind>(kind);
+  }
+  /// Null if the op is of another kind.
+  template <class Kind>
+  const Kind* as() const {
+    return std::get_if<Kind>(&kind);
+  }
+  bool is(ScalarOp op) const { return is<Elementwise>() && as<Elementwise>()->op == op; }
+};
+
+/// What the caller knows of a function's parameter.
+struct Parameter {
+  std::string name;                        // From the location, if it gives one.
+  bool donated = false;                    // The function may overwrite it.
+  std::optional<uint32_t> aliased_result;  // The result that should take a donated parameter's memory.
+};
+
+struct Function {
+  std::string name;
+  Location location;
+  std::vector<Parameter> parameters;  // One for each of the body's.
+  Region body;
+  std::vector<TensorType> types;  // By Value, for the body and all regions inside it.
+
+  /// The reference lasts until the next `add_value`.
+  const TensorType& type(Value value) const { return types[value.index]; }
+  Value add_value(TensorType type) {
+    types.push_back(std::move(type));
+    return Value(types.size() - 1);
+  }
+};
+
+struct Module {
+  std::vector<Function> functions;
+  uint32_t entry = 0;
+};
+
+/// Regions nest no deeper than this, calls included, so that passes may recurse over them.
+constexpr int kMaxNesting = 200;
+
+/// The name that the printer and error messages use: "add", "broadcast_in_dim".
+std::string_view name_of(const OpKind& kind);
+
+/// Calls `f` on each value that `op` or the regions inside it use, whether defined inside or outside.
+template <class F>
+void for_each_use(const Op& op, const F& f) {
+  for (const Value operand : op.operands) f(operand);
+  for (const Region& region : op.regions) {
+    for (const Op& inner : region.ops) for_each_use(inner, f);
+    for (const Value result : region.results) f(result);
+  }
+}
+
+}  // namespace hotstart::graph

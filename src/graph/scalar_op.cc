@@ -1,0 +1,38 @@
+#include "graph/scalar_op.h"
+
+#include <array>
+#include <limits>
+
+namespace hotstart::graph {
+
+std::span<const ScalarOpInfo> scalar_ops() {
+#define HOTSTART_ROW(id, name, operands, types, typing, cost) \
+  ScalarOpInfo{ScalarOp::id, name, operands, types, Typing::typing, cost},
+  static constexpr std::array kTable{HOTSTART_SCALAR_OPS(HOTSTART_ROW)};
+#undef HOTSTART_ROW
+  return kTable;
+}
+
+bool is_commutative(ScalarOp op) {
+  using enum ScalarOp;
+  return op == Add || op == Multiply || op == Maximum || op == Minimum || op == And || op == Or || op == Xor ||
+         op == Equal || op == NotEqual || op == MulHi;
+}
+
+std::optional<Scalar> identity_of(ScalarOp op, ElementType type) {
+  return with_type(type, [&]<class T>(T) -> std::optional<Scalar> {
+    using Limits = std::numeric_limits<T>;
+    switch (op) {
+      case ScalarOp::Add: return Scalar::of(static_cast<T>(-0.0));
+      case ScalarOp::Or:
+      case ScalarOp::Xor: return Scalar::from_int(type, 0);
+      case ScalarOp::Multiply: return Scalar::from_int(type, 1);
+      case ScalarOp::And: return Scalar::from_int(type, -1);
+      case ScalarOp::Maximum: return Scalar::of<T>(Limits::has_infinity ? -Limits::infinity() : Limits::lowest());
+      case ScalarOp::Minimum: return Scalar::of<T>(Limits::has_infinity ? Limits::infinity() : Limits::max());
+      default: return std::nullopt;
+    }
+  });
+}
+
+}  // namespace hotstart::graph
