@@ -1,0 +1,11 @@
+#pragma once
+
+#include "kernel/ir.h"
+
+namespace hotstart::kernel {
+
+/// Removes what is unused, then outlines each device region as a kernel and leaves a Launch in its place. What a
+/// region captured becomes the kernel's parameters, except constants, which are cloned.
+void split_host_device(Module& module);
+
+}  // namespace hotstart::kernel
