@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace hotstart::import {
+
+/// Reads and verifies a StableHLO module in the pretty or the generic form. The entry is @main, or else the only public
+/// function, or else the only function. The result does not refer to `text`. Locations count lines from `first_line`.
+///
+/// Throws a located Error: Unimplemented for an op or a type that is valid but not supported, else InvalidArgument.
+graph::Module read_text(std::string_view text, uint32_t first_line = 1);
+
+/// One module of a file that holds several.
+struct TextPart {
+  std::string_view text;
+  uint32_t first_line = 1;
+};
+
+/// Splits `text` at lines that read `// -----`. Parts of nothing but comments and blanks are dropped, unless that
+/// leaves none: then the whole text is the one part.
+std::vector<TextPart> split_text(std::string_view text);
+
+}  // namespace hotstart::import
