@@ -1,0 +1,105 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "hal/buffer.h"
+#include "hal/executable.h"
+#include "hotstart/status.h"
+
+namespace hotstart::hal {
+
+/// A position in the binding table that each submission supplies.
+struct Slot {
+  uint32_t index = 0;
+};
+
+/// A range of bytes in a buffer that is either bound at submission or fixed at recording.
+struct BufferRef {
+  std::variant<Slot, Buffer> buffer;
+  int64_t offset = 0;
+  int64_t length = 0;
+};
+
+inline BufferRef whole(const Buffer& buffer) { return {buffer, 0, buffer.size()}; }
+
+struct Command;
+/// Each command sees the effects of those before it.
+using Commands = std::vector<Command>;
+
+/// Repeats the low `pattern_bytes` (1, 2, 4 or 8) bytes of `pattern`, which must divide the target's length.
+struct Fill {
+  BufferRef target;
+  uint64_t pattern = 0;
+  int pattern_bytes = 1;
+};
+
+/// Writes bytes that are captured at recording, as many as the target's length.
+struct Update {
+  BufferRef target;
+  std::vector<std::byte> data;
+};
+
+/// Between ranges of one length, which may overlap.
+struct Copy {
+  BufferRef source;
+  BufferRef target;
+};
+
+/// Calls an entry point, which launches its own grids. It gets a copy of `constants`, aligned to 16 bytes.
+struct Dispatch {
+  std::shared_ptr<const Executable> executable;
+  int entry = 0;
+  std::vector<BufferRef> bindings;
+  std::vector<std::byte> constants;
+};
+
+/// Calls a function on the host with the bytes of `bindings`. It may block. An error or an exception stops the command
+/// buffer and fails its signals.
+struct HostCall {
+  std::function<Status(std::span<const std::span<std::byte>>)> function;
+  std::vector<BufferRef> bindings;
+};
+
+/// Runs `condition`, leaves if the one byte of `predicate` is zero, runs `body`, and starts over.
+struct While {
+  Commands condition;
+  BufferRef predicate;
+  Commands body;
+};
+
+/// Runs the branch that the i32 in `index` selects, or the last one if it is out of range.
+struct Case {
+  BufferRef index;
+  std::vector<Commands> branches;
+};
+
+struct Command : std::variant<Fill, Update, Copy, Dispatch, HostCall, While, Case> {
+  using variant::variant;
+};
+
+/// A driver's recording of commands. It never changes, so any number of submissions may run it at once. It keeps its
+/// fixed buffers and its executables alive.
+class CommandBuffer {
+ public:
+  virtual ~CommandBuffer() = default;
+  CommandBuffer(const CommandBuffer&) = delete;
+  CommandBuffer& operator=(const CommandBuffer&) = delete;
+
+  /// Throws if a slot that the commands use is missing from `bindings`, or holds too few bytes.
+  void check_bindings(std::span<const Buffer> bindings) const;
+
+ protected:
+  /// Throws if a command is malformed, so that a driver sees only sound ones.
+  explicit CommandBuffer(const Commands& commands);
+
+ private:
+  std::vector<int64_t> slot_sizes_;  // The bytes that the commands reach in each slot.
+};
+
+}  // namespace hotstart::hal
