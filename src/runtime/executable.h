@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <vector>
+
+#include "base/source.h"
+#include "base/thread_pool.h"
+#include "graph/graph.h"
+#include "hal/device.h"
+#include "runtime/options.h"
+
+namespace hotstart::runtime {
+
+struct Argument {
+  /// Exactly the parameter's bytes, aligned to its element size at least.
+  hal::Buffer buffer;
+  /// When the bytes are there. With no semaphore, they are already.
+  hal::Timepoint ready;
+  /// The caller gives the buffer up, and no other work still reads it after `ready`. If the program marks the parameter
+  /// as donated, it may be overwritten and come back as a result. Otherwise it is only read.
+  bool donate = false;
+};
+
+struct LaunchOptions {
+  /// If the arguments are ready, runs on the calling thread however long that takes. Short programs do so unasked.
+  bool run_inline = false;
+  /// A stop request fails the execution with Cancelled.
+  std::stop_token stop;
+};
+
+struct Execution {
+  /// No two share memory, and none shares it with an argument that was not donated.
+  std::vector<hal::Buffer> results;
+  /// On a semaphore of the execution's own. It fails if an argument failed, a check failed or memory ran out.
+  hal::Timepoint done;
+};
+
+/// A program compiled for one device. It never changes, so any number of threads may launch it at once, and it may be
+/// destroyed while its executions run.
+class Executable {
+ public:
+  /// `module` is verified. `device` outlives the last `launch`; `pool` serves only this call, to compile kernels side
+  /// by side. `source`, if there is one, lets a failed check quote its line. Throws an Error.
+  static Executable compile(graph::Module module, hal::Device& device, ThreadPool& pool,
+                            const CompileOptions& options = {}, std::shared_ptr<const Source> source = nullptr);
+
+  /// Names, and which parameters the program marks as donated.
+  const std::vector<graph::Parameter>& parameters() const { return parameters_; }
+  const std::vector<TensorType>& parameter_types() const { return parameter_types_; }
+  const std::vector<TensorType>& result_types() const { return result_types_; }
+  /// What one execution needs beside its arguments and results.
+  int64_t temporary_bytes() const { return temporary_bytes_; }
+
+  /// Submits one execution. Throws an Error, and submits nothing, if the arguments' number or sizes are wrong or the
+  /// results do not fit in memory. Every later failure goes to `done`.
+  Execution launch(std::span<const Argument> arguments, const LaunchOptions& options = {}) const;
+
+ private:
+  /// Memory that an execution writes outside its arena: a result, a donated parameter, or both.
+  struct Output {
+    int64_t bytes = 0;
+    std::optional<uint32_t> donor;
+  };
+
+  Executable() = default;
+  void check_arguments(std::span<const Argument> arguments) const;
+
+  std::vector<graph::Parameter> parameters_;
+  std::vector<TensorType> parameter_types_;
+  std::vector<TensorType> result_types_;
+
+  hal::Device* device_ = nullptr;
+  std::shared_ptr<const hal::CommandBuffer> commands_;  // Its slots: the parameters, the outputs, the arena.
+  std::vector<Output> outputs_;
+  std::vector<uint32_t> result_slots_;
+  int64_t temporary_bytes_ = 0;
+  Subnormals subnormals_ = Subnormals::Flush;
+  bool is_short_ = false;
+};
+
+}  // namespace hotstart::runtime
