@@ -1,0 +1,531 @@
+// The matrix product on one thread. Highway compiles this file once for each level of Isa.
+
+#include "library/matmul_kernels.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <memory>
+#include <utility>
+
+#include "base/types.h"
+
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "library/matmul_kernels.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace hotstart::library::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+using Tag = hn::ScalableTag<T>;
+template <class T>
+using Vector = hn::Vec<Tag<T>>;
+template <class T>
+constexpr int64_t kLanes = hn::MaxLanes(Tag<T>());
+
+// A tile of the result lives in registers: 12 of AVX2's 16, or 24 of AVX-512's 32.
+constexpr int kTileRows = 6;
+constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
+template <class T>
+constexpr int64_t kTileColumns = kTileVectors * kLanes<T>;
+
+// A single row needs this many vectors to hide the latency of its chains.
+constexpr int kRowVectors = 8;
+
+// A tile's rows of `a` stay in the L1 cache while a packed block of `b` streams past them from L2.
+constexpr int64_t kBlockDepth = 256;
+constexpr int64_t kPackedBBytes = int64_t{256} << 10;
+constexpr int64_t kPackedABytes = int64_t{1536} << 10;
+constexpr int64_t kL1Bytes = int64_t{32} << 10;
+
+// Up to this many rows use `b` too few times to repay packing it. They read it in place, in so few rows at a time that
+// the hardware's prefetcher follows each.
+constexpr int64_t kFewRows = 12;
+constexpr int64_t kStreamDepth = 8;
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Vector operations
+
+#if HWY_NATIVE_FMA
+template <class T>
+HWY_INLINE Vector<T> fused_multiply_add(Vector<T> a, Vector<T> b, Vector<T> c) {
+  return hn::MulAdd(a, b, c);
+}
+#else
+// Highway's MulAdd rounds twice on this target.
+template <class T>
+HWY_NOINLINE Vector<T> fused_multiply_add(Vector<T> a, Vector<T> b, Vector<T> c) {
+  const Tag<T> d;
+  std::array<T, kLanes<T>> x, y, z;
+  hn::StoreU(a, d, x.data());
+  hn::StoreU(b, d, y.data());
+  hn::StoreU(c, d, z.data());
+  for (int64_t i = 0; i < kLanes<T>; ++i) z[i] = std::fma(x[i], y[i], z[i]);
+  return hn::LoadU(d, z.data());
+}
+#endif
+
+// These two touch no memory past the first `count` lanes, which Highway's masked forms ensure on some targets only.
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+template <class T>
+HWY_INLINE Vector<T> load_first(const T* from, int64_t count) {
+  return hn::MaskedLoad(hn::FirstN(Tag<T>(), count), Tag<T>(), from);
+}
+template <class T>
+HWY_INLINE void store_first(Vector<T> value, T* to, int64_t count) {
+  hn::BlendedStore(value, hn::FirstN(Tag<T>(), count), Tag<T>(), to);
+}
+#else
+template <class T>
+HWY_NOINLINE Vector<T> load_first(const T* from, int64_t count) {
+  std::array<T, kLanes<T>> lanes{};
+  std::copy_n(from, count, lanes.data());
+  return hn::LoadU(Tag<T>(), lanes.data());
+}
+template <class T>
+HWY_NOINLINE void store_first(Vector<T> value, T* to, int64_t count) {
+  std::array<T, kLanes<T>> lanes;
+  hn::StoreU(value, Tag<T>(), lanes.data());
+  std::copy_n(lanes.data(), count, to);
+}
+#endif
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Tiles
+
+/// A strip of at most kTileRows rows of the result, and one block of its terms.
+template <class T>
+struct Strip {
+  Matrix<const T> a;
+  const T* b;              // Contiguous within a row of a tile.
+  int64_t b_row_stride;
+  int64_t b_tile_stride;   // From one tile's columns to the next one's.
+  T* out;
+  int64_t out_row_stride;
+  int64_t depth;
+  bool resume;             // Whether `out` holds the sums of earlier blocks.
+};
+
+/// Computes `count` tiles of the strip, the first at `b_tile` and `out`. If `Ragged`, the last vector is
+/// cut to `last_lanes`.
+template <class T, int Rows, int Vectors, bool Ragged>
+HWY_NOINLINE void multiply_tiles(const Strip<T>& strip, const T* b_tile, T* out, int64_t count, int64_t last_lanes) {
+  const Tag<T> d;
+  const Strip<T> s = strip;  // A copy, which no store can alias.
+  for (; count > 0; --count, b_tile += s.b_tile_stride, out += Vectors * kLanes<T>) {
+    Vector<T> sums[Rows][Vectors];
+    HWY_UNROLL(8)
+    for (int row = 0; row < Rows; ++row) {
+      HWY_UNROLL(8)
+      for (int v = 0; v < Vectors; ++v) {
+        const T* from = out + row * s.out_row_stride + v * kLanes<T>;
+        if (!s.resume) {
+          sums[row][v] = hn::Zero(d);
+        } else {
+          sums[row][v] = Ragged && v == Vectors - 1 ? load_first(from, last_lanes) : hn::LoadU(d, from);
+        }
+      }
+      if (Rows > 1) __builtin_prefetch(out + row * s.out_row_stride + 2 * Vectors * kLanes<T> - 1);
+    }
+
+    const T* a = s.a.data;
+    const T* b = b_tile;
+    HWY_UNROLL(2)
+    for (int64_t left = s.depth; left > 0; --left, a += s.a.column_stride, b += s.b_row_stride) {
+      Vector<T> terms[Vectors];
+      HWY_UNROLL(8)
+      for (int v = 0; v < Vectors; ++v) {
+        const T* from = b + v * kLanes<T>;
+        terms[v] = Ragged && v == Vectors - 1 ? load_first(from, last_lanes) : hn::LoadU(d, from);
+      }
+      HWY_UNROLL(8)
+      for (int row = 0; row < Rows; ++row) {
+        const Vector<T> factor = hn::Set(d, a[row * s.a.row_stride]);
+        HWY_UNROLL(8)
+        for (int v = 0; v < Vectors; ++v) sums[row][v] = fused_multiply_add<T>(factor, terms[v], sums[row][v]);
+      }
+    }
+
+    HWY_UNROLL(8)
+    for (int row = 0; row < Rows; ++row) {
+      HWY_UNROLL(8)
+      for (int v = 0; v < Vectors; ++v) {
+        T* to = out + row * s.out_row_stride + v * kLanes<T>;
+        if (Ragged && v == Vectors - 1) {
+          store_first(sums[row][v], to, last_lanes);
+        } else {
+          hn::StoreU(sums[row][v], d, to);
+        }
+      }
+    }
+  }
+}
+
+/// The last tile of a strip, whose `columns` fit in `Vectors`.
+template <class T, int Rows, int Vectors>
+HWY_INLINE void multiply_edge(const Strip<T>& strip, const T* b, T* out, int64_t columns) {
+  constexpr int64_t kWhole = (Vectors - 1) * kLanes<T>;
+  if constexpr (Vectors > 1) {
+    if (columns <= kWhole) return multiply_edge<T, Rows, Vectors - 1>(strip, b, out, columns);
+  }
+  multiply_tiles<T, Rows, Vectors, true>(strip, b, out, 1, columns - kWhole);
+}
+
+template <class T, int Rows, int Vectors>
+HWY_INLINE void multiply_columns(const Strip<T>& strip, int64_t columns) {
+  constexpr int64_t kWidth = Vectors * kLanes<T>;
+  const int64_t tiles = columns / kWidth;
+  if (tiles > 0) multiply_tiles<T, Rows, Vectors, false>(strip, strip.b, strip.out, tiles, 0);
+  if (const int64_t rest = columns % kWidth; rest > 0) {
+    multiply_edge<T, Rows, Vectors>(strip, strip.b + tiles * strip.b_tile_stride, strip.out + tiles * kWidth, rest);
+  }
+}
+
+template <class T, int Rows = kTileRows>
+HWY_INLINE void multiply_strip(const Strip<T>& strip, int64_t rows, int64_t columns) {
+  if constexpr (Rows > 1) {
+    if (rows < Rows) return multiply_strip<T, Rows - 1>(strip, rows, columns);
+  }
+  multiply_columns<T, Rows, kTileVectors>(strip, columns);
+}
+
+/// The height of the next strip. The last two share their rows, since a thin one would wait on its own chains.
+constexpr int64_t strip_rows(int64_t rows_left) {
+  if (rows_left >= 2 * kTileRows) return kTileRows;
+  return rows_left > kTileRows ? (rows_left + 1) / 2 : rows_left;
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Packing
+
+struct PackedBlocks {
+  alignas(64) std::byte b[kPackedBBytes];
+  alignas(64) std::byte a[kPackedABytes];
+};
+
+/// The calling thread's. Only the pages that get used take memory.
+PackedBlocks& packed_blocks() {
+  thread_local std::unique_ptr<PackedBlocks> blocks;
+  if (!blocks) blocks = std::make_unique_for_overwrite<PackedBlocks>();
+  return *blocks;
+}
+
+/// Packing goes through this many source rows at a time, so that both its reads and its writes come in runs.
+constexpr int64_t kPackRows = 8;
+
+template <class T>
+void copy_elements(Matrix<const T> from, int64_t rows, int64_t columns, T* to, int64_t to_row_stride) {
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column) to[row * to_row_stride + column] = *from.at(row, column);
+  }
+}
+
+#if HWY_TARGET != HWY_SCALAR
+/// Fills each 128-bit block of a vector from an address `stride` past that of the block before.
+template <class D, class T>
+HWY_INLINE hn::Vec<D> load_blocks(D d, const T* from, int64_t stride) {
+  constexpr int64_t kBlocks = hn::MaxLanes(D()) * sizeof(T) / 16;
+  if constexpr (kBlocks == 1) {
+    return hn::LoadU(d, from);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, load_blocks(half, from + kBlocks / 2 * stride, stride), load_blocks(half, from, stride));
+  }
+}
+#endif
+
+/// Copies kLanes contiguous columns, `stride` apart, into the rows of a tile. Returns how many rows it has done.
+template <class T>
+int64_t transpose_columns([[maybe_unused]] const T* from, [[maybe_unused]] int64_t stride,
+                          [[maybe_unused]] int64_t depth, [[maybe_unused]] T* to) {
+  int64_t row = 0;
+#if HWY_TARGET != HWY_SCALAR
+  // The loads place the 128-bit blocks, which leaves a small transpose within each.
+  const Tag<T> d;
+  constexpr int64_t kSide = 16 / sizeof(T);
+  for (; row + kSide <= depth; row += kSide, from += kSide, to += kSide * kTileColumns<T>) {
+    Vector<T> v[kSide];
+    HWY_UNROLL(4)
+    for (int64_t i = 0; i < kSide; ++i) v[i] = load_blocks(d, from + i * stride, kSide * stride);
+    if constexpr (kSide == 4) {
+      const Vector<T> even_low = hn::InterleaveLower(d, v[0], v[2]);
+      const Vector<T> even_high = hn::InterleaveUpper(d, v[0], v[2]);
+      const Vector<T> odd_low = hn::InterleaveLower(d, v[1], v[3]);
+      const Vector<T> odd_high = hn::InterleaveUpper(d, v[1], v[3]);
+      v[0] = even_low;
+      v[1] = odd_low;
+      v[2] = even_high;
+      v[3] = odd_high;
+    }
+    HWY_UNROLL(2)
+    for (int64_t i = 0; i < kSide; i += 2) {
+      hn::Store(hn::InterleaveLower(d, v[i], v[i + 1]), d, to + i * kTileColumns<T>);
+      hn::Store(hn::InterleaveUpper(d, v[i], v[i + 1]), d, to + (i + 1) * kTileColumns<T>);
+    }
+  }
+#endif
+  return row;
+}
+
+/// Lays a block of `b` out as [tile][depth][kTileColumns].
+template <class T>
+void pack_b(Matrix<const T> b, int64_t depth, int64_t columns, T* packed) {
+  const Tag<T> d;
+  constexpr int64_t kWidth = kTileColumns<T>;
+  int64_t column = 0;
+  if (b.column_stride == 1) {
+    column = columns / kWidth * kWidth;
+    for (int64_t first = 0; first < depth; first += kPackRows) {
+      const int64_t rows = std::min(kPackRows, depth - first);
+      for (int64_t tile = 0; tile < column; tile += kWidth) {
+        const T* from = b.data + first * b.row_stride + tile;
+        T* to = packed + tile * depth + first * kWidth;
+        for (int64_t row = 0; row < rows; ++row, from += b.row_stride, to += kWidth) {
+          HWY_UNROLL(4)
+          for (int64_t i = 0; i < kWidth; i += kLanes<T>) hn::Store(hn::LoadU(d, from + i), d, to + i);
+        }
+      }
+    }
+  }
+  for (; column < columns; column += kLanes<T>) {
+    const int64_t lanes = std::min(kLanes<T>, columns - column);
+    T* to = packed + column / kWidth * kWidth * depth + column % kWidth;
+    int64_t row = 0;
+    if (b.column_stride == 1) {
+      for (; row < depth; ++row) hn::Store(load_first(b.at(row, column), lanes), d, to + row * kWidth);
+    } else if (b.row_stride == 1 && lanes == kLanes<T>) {
+      row = transpose_columns(b.at(0, column), b.column_stride, depth, to);
+    }
+    if (row < depth) copy_elements(b.from(row, column), depth - row, lanes, to + row * kWidth, kWidth);
+  }
+}
+
+/// Lays a block of `a` out as [strip][depth][the strip's rows].
+template <class T>
+void pack_a(Matrix<const T> a, int64_t rows, int64_t depth, T* packed) {
+  for (int64_t first = 0; first < depth; first += kPackRows) {
+    const int64_t count = std::min(kPackRows, depth - first);
+    for (int64_t row = 0; row < rows;) {
+      const int64_t height = strip_rows(rows - row);
+      const Matrix<const T> from = a.from(row, first);
+      T* to = packed + row * depth + first * height;
+      if (a.row_stride == 1 && height == kTileRows) {
+        for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * kTileRows, from.at(0, i), kTileRows * sizeof(T));
+      } else {
+        copy_elements(from.transposed(), count, height, to, height);
+      }
+      row += height;
+    }
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Chained sums
+
+/// Whether `rows` rows, `stride` apart, sit in the L1 cache together.
+template <class T>
+bool fits_l1(int64_t rows, int64_t stride) {
+  return std::abs(stride) <= kL1Bytes && rows * std::abs(stride) <= kL1Bytes / int64_t{sizeof(T)};
+}
+
+/// The size of the fewest equal blocks that cover `extent`: a multiple of `unit`, and at most `limit`.
+constexpr int64_t block_size(int64_t extent, int64_t limit, int64_t unit) {
+  if (extent <= limit / unit * unit) return extent;
+  return round_up(ceil_div(extent, ceil_div(extent, limit / unit * unit)), unit);
+}
+
+/// Reads both operands in place, `block_depth` terms at a time. The rows of `b` are contiguous.
+template <class T>
+void multiply_in_place(const Product<T>& p, int64_t block_depth) {
+  for (int64_t k = 0; k < p.k; k += block_depth) {
+    Strip<T> strip{.a = p.a.from(0, k),
+                   .b = p.b.at(k, 0),
+                   .b_row_stride = p.b.row_stride,
+                   .b_tile_stride = p.m == 1 ? kRowVectors * kLanes<T> : kTileColumns<T>,
+                   .out = p.out.data,
+                   .out_row_stride = p.out.row_stride,
+                   .depth = std::min(block_depth, p.k - k),
+                   .resume = k > 0};
+    if (p.m == 1) {
+      multiply_columns<T, 1, kRowVectors>(strip, p.n);
+      continue;
+    }
+    for (int64_t row = 0; row < p.m;) {
+      const int64_t height = strip_rows(p.m - row);
+      strip.a.data = p.a.at(row, k);
+      strip.out = p.out.at(row, 0);
+      multiply_strip(strip, height, p.n);
+      row += height;
+    }
+  }
+}
+
+/// One block of terms for all of `p`'s outputs. If `packed_a` is null, `a` is read in place.
+template <class T>
+void multiply_block(const Product<T>& p, bool resume, const T* packed_a, T* packed_b) {
+  const int64_t block_columns = block_size(p.n, kPackedBBytes / int64_t{sizeof(T)} / p.k, kTileColumns<T>);
+  Strip<T> strip{.b = packed_b,
+                 .b_row_stride = kTileColumns<T>,
+                 .b_tile_stride = p.k * kTileColumns<T>,
+                 .out_row_stride = p.out.row_stride,
+                 .depth = p.k,
+                 .resume = resume};
+  for (int64_t column = 0; column < p.n; column += block_columns) {
+    const int64_t columns = std::min(block_columns, p.n - column);
+    pack_b(p.b.from(0, column), p.k, columns, packed_b);
+    for (int64_t row = 0; row < p.m;) {
+      const int64_t height = strip_rows(p.m - row);
+      strip.a = packed_a ? Matrix<const T>{packed_a + row * p.k, 1, height} : p.a.from(row, 0);
+      strip.out = p.out.at(row, column);
+      multiply_strip(strip, height, columns);
+      row += height;
+    }
+  }
+}
+
+template <class T>
+void multiply_packed(const Product<T>& p) {
+  PackedBlocks& blocks = packed_blocks();
+  const int64_t block_depth = block_size(p.k, kBlockDepth, 16);
+  // A tile broadcasts single elements of `a`, so any layout serves that keeps a strip in the cache.
+  const bool packs_a = std::abs(p.a.column_stride) > 1 && !fits_l1<T>(block_depth, p.a.column_stride);
+  T* packed_a = packs_a ? reinterpret_cast<T*>(blocks.a) : nullptr;
+  const int64_t block_rows = packs_a ? block_size(p.m, kPackedABytes / int64_t{sizeof(T)} / block_depth, kTileRows) : p.m;
+  for (int64_t row = 0; row < p.m; row += block_rows) {
+    for (int64_t k = 0; k < p.k; k += block_depth) {
+      const Product<T> block{.m = std::min(block_rows, p.m - row),
+                             .n = p.n,
+                             .k = std::min(block_depth, p.k - k),
+                             .a = p.a.from(row, k),
+                             .b = p.b.from(k, 0),
+                             .out = p.out.from(row, 0)};
+      if (packs_a) pack_a(block.a, block.m, block.k, packed_a);
+      multiply_block<T>(block, k > 0, packed_a, reinterpret_cast<T*>(blocks.b));
+    }
+  }
+}
+
+template <class T>
+void multiply_chained(const Product<T>& p) {
+  if (p.b.column_stride == 1 || p.n == 1) {
+    const bool small_b = fits_l1<T>(p.k, p.b.row_stride);
+    const bool cached_a = std::abs(p.a.column_stride) <= 1 || fits_l1<T>(p.k, p.a.column_stride);
+    if (small_b && cached_a) return multiply_in_place(p, p.k);
+    if (p.m <= kFewRows) return multiply_in_place(p, p.n <= kRowVectors * kLanes<T> ? kBlockDepth : kStreamDepth);
+  }
+  multiply_packed(p);
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Laned sums
+
+/// Adds the upper half of `Count` values to the lower half until one is left.
+template <class T, int64_t Count>
+HWY_INLINE T fold_halves(T* values) {
+  if constexpr (Count == 1) {
+    return values[0];
+  } else {
+    const hn::CappedTag<T, Count / 2> d;
+    constexpr int64_t kStep = hn::MaxLanes(d);
+    for (int64_t i = 0; i < Count / 2; i += kStep) {
+      hn::Store(hn::Add(hn::Load(d, values + i), hn::Load(d, values + Count / 2 + i)), d, values + i);
+    }
+    return fold_halves<T, Count / 2>(values);
+  }
+}
+
+/// Computes `Columns` outputs of one row.
+template <class T, int Columns>
+HWY_INLINE void dot_columns(const Product<T>& p, int64_t row, int64_t column) {
+  const Tag<T> d;
+  constexpr int64_t kVectors = kSumLanes<T> / kLanes<T>;
+  const T* a = p.a.at(row, 0);
+  const T* b = p.b.at(0, column);
+  Vector<T> sums[Columns][kVectors];
+  HWY_UNROLL(4)
+  for (int c = 0; c < Columns; ++c) {
+    HWY_UNROLL(4)
+    for (int64_t v = 0; v < kVectors; ++v) sums[c][v] = hn::Zero(d);
+  }
+
+  int64_t k = 0;
+  for (; k + kSumLanes<T> <= p.k; k += kSumLanes<T>) {
+    HWY_UNROLL(4)
+    for (int64_t v = 0; v < kVectors; ++v) {
+      const int64_t at = k + v * kLanes<T>;
+      const Vector<T> factor = hn::LoadU(d, a + at);
+      HWY_UNROLL(4)
+      for (int c = 0; c < Columns; ++c) {
+        sums[c][v] = fused_multiply_add<T>(factor, hn::LoadU(d, b + c * p.b.column_stride + at), sums[c][v]);
+      }
+    }
+  }
+  if (k < p.k) {
+    // The last round overlaps the one before, whose terms it skips.
+    HWY_UNROLL(4)
+    for (int64_t v = 0; v < kVectors; ++v) {
+      const int64_t at = p.k - kSumLanes<T> + v * kLanes<T>;
+      const auto done = hn::FirstN(d, std::clamp<int64_t>(k - at, 0, kLanes<T>));
+      const Vector<T> factor = hn::LoadU(d, a + at);
+      HWY_UNROLL(4)
+      for (int c = 0; c < Columns; ++c) {
+        const Vector<T> sum = fused_multiply_add<T>(factor, hn::LoadU(d, b + c * p.b.column_stride + at), sums[c][v]);
+        sums[c][v] = hn::IfThenElse(done, sums[c][v], sum);
+      }
+    }
+  }
+
+  HWY_UNROLL(4)
+  for (int c = 0; c < Columns; ++c) {
+    alignas(64) T lanes[kSumLanes<T>];
+    HWY_UNROLL(4)
+    for (int64_t v = 0; v < kVectors; ++v) hn::Store(sums[c][v], d, lanes + v * kLanes<T>);
+    *p.out.at(row, column + c) = fold_halves<T, kSumLanes<T>>(lanes);
+  }
+}
+
+template <class T>
+void multiply_laned(const Product<T>& p) {
+  constexpr int kColumns = 4;
+  int64_t column = 0;
+  for (; column + kColumns <= p.n; column += kColumns) {
+    for (int64_t row = 0; row < p.m; ++row) dot_columns<T, kColumns>(p, row, column);
+  }
+  for (; column < p.n; ++column) {
+    for (int64_t row = 0; row < p.m; ++row) dot_columns<T, 1>(p, row, column);
+  }
+}
+
+template <class T>
+constexpr MatmulKernels<T> kKernels{.chained = multiply_chained<T>, .laned = multiply_laned<T>};
+
+}  // namespace
+}  // namespace hotstart::library::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace hotstart::library {
+
+template <class T>
+MatmulKernels<T> matmul_kernels([[maybe_unused]] Isa isa) {
+#if HWY_TARGETS & HWY_AVX3
+  if (isa >= Isa::Avx512) return N_AVX3::kKernels<T>;
+#endif
+#if HWY_TARGETS & HWY_AVX2
+  if (isa >= Isa::Avx2) return N_AVX2::kKernels<T>;
+#endif
+  return HWY_STATIC_DISPATCH(kKernels<T>);
+}
+
+template MatmulKernels<float> matmul_kernels(Isa isa);
+template MatmulKernels<double> matmul_kernels(Isa isa);
+
+}  // namespace hotstart::library
+#endif
