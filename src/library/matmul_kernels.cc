@@ -104,13 +104,13 @@ HWY_NOINLINE void store_first(Vector<T> value, T* to, int64_t count) {
 template <class T>
 struct Strip {
   Matrix<const T> a;
-  const T* b;              // Contiguous within a row of a tile.
+  const T* b;  // Contiguous within a row of a tile.
   int64_t b_row_stride;
-  int64_t b_tile_stride;   // From one tile's columns to the next one's.
+  int64_t b_tile_stride;  // From one tile's columns to the next one's.
   T* out;
   int64_t out_row_stride;
   int64_t depth;
-  bool resume;             // Whether `out` holds the sums of earlier blocks.
+  bool resume;  // Whether `out` holds the sums of earlier blocks.
 };
 
 /// Computes `count` tiles of the strip, the first at `b_tile` and `out`. If `Ragged`, the last vector is
@@ -397,7 +397,8 @@ void multiply_packed(const Product<T>& p) {
   // A tile broadcasts single elements of `a`, so any layout serves that keeps a strip in the cache.
   const bool packs_a = std::abs(p.a.column_stride) > 1 && !fits_l1<T>(block_depth, p.a.column_stride);
   T* packed_a = packs_a ? reinterpret_cast<T*>(blocks.a) : nullptr;
-  const int64_t block_rows = packs_a ? block_size(p.m, kPackedABytes / int64_t{sizeof(T)} / block_depth, kTileRows) : p.m;
+  const int64_t block_rows =
+      packs_a ? block_size(p.m, kPackedABytes / int64_t{sizeof(T)} / block_depth, kTileRows) : p.m;
   for (int64_t row = 0; row < p.m; row += block_rows) {
     for (int64_t k = 0; k < p.k; k += block_depth) {
       const Product<T> block{.m = std::min(block_rows, p.m - row),
