@@ -1,0 +1,219 @@
+#pragma once
+
+// Hotstart's C++ API: load a StableHLO program, compile it for a device, and run it on arrays.
+//
+// Device, Array, Program, Executable and Execution are handles. Copies are cheap and share one object, which keeps
+// alive all that it needs. Any thread may call their const functions. A handle that was moved from may only be
+// assigned to or destroyed. Failures are returned, never thrown.
+
+#include <chrono>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hotstart/result.h"
+#include "hotstart/status.h"
+#include "hotstart/types.h"
+
+namespace hotstart {
+namespace detail {
+
+struct DeviceState;
+struct ArrayState;
+struct ProgramState;
+struct ExecutableState;
+struct ExecutionState;
+
+template <class T, class... Ts>
+concept OneOf = (std::same_as<T, Ts> || ...);
+
+}  // namespace detail
+
+/// "major.minor.patch".
+std::string_view version();
+
+struct DeviceInfo {
+  std::string name;  // The driver and the ordinal: "cpu:0".
+  std::string description;
+};
+
+struct DeviceOptions {
+  /// From 1 to 1024. By default HOTSTART_THREADS, or else the cores that the process may use.
+  std::optional<int> threads;
+};
+
+/// Work that still runs is cancelled when the device, its arrays, its executables and their executions are all gone.
+class Device {
+ public:
+  static Result<std::vector<DeviceInfo>> list();
+  /// `name` comes from `list`, or is a driver's name and means its first device.
+  static Result<Device> open(std::string_view name = "cpu", const DeviceOptions& options = {});
+
+  const DeviceInfo& info() const;
+  int threads() const;
+
+ private:
+  friend class Array;
+  friend class Executable;
+  explicit Device(std::shared_ptr<const detail::DeviceState> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const detail::DeviceState> state_;
+};
+
+/// The C++ type of an ElementType.
+template <class T>
+concept Element =
+    detail::OneOf<T, bool, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, float, double>;
+
+struct NamedArray;
+
+/// A tensor on a device, whose value never changes. An execution's output is an array from the start: it gets its
+/// value, or a failure, later.
+class Array {
+ public:
+  /// These two copy the elements, which are in row-major order.
+  template <Element T>
+  static Result<Array> from_values(const Device& device, const Dims& shape, std::span<const T> values);
+  static Result<Array> from_bytes(const Device& device, const TensorType& type, std::span<const std::byte> bytes);
+
+  /// The array of an .npy file, named by the file's stem, or those of an .npz archive in the order they were written.
+  static Result<std::vector<NamedArray>> load(const Device& device, const std::filesystem::path& path);
+  /// Waits for the arrays and writes each to `folder`/<name>.npy. After a failure, existing files are still whole.
+  static Status save(const std::filesystem::path& folder, std::span<const NamedArray> arrays);
+
+  const TensorType& type() const;
+
+  /// Ok, the failure of the work that makes this array, or DeadlineExceeded. A timeout cancels nothing.
+  Status wait(std::optional<std::chrono::nanoseconds> timeout = std::nullopt) const;
+
+  /// These two wait, and copy the elements out. `T` is the element type; `bytes` has the array's size.
+  template <Element T>
+  Result<std::vector<T>> to_values() const;
+  Status to_bytes(std::span<std::byte> bytes) const;
+
+ private:
+  friend class Program;
+  friend class Executable;
+  explicit Array(std::shared_ptr<const detail::ArrayState> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const detail::ArrayState> state_;
+};
+
+struct NamedArray {
+  std::string name;
+  Array array;
+};
+
+struct Signature {
+  struct Input {
+    std::string name;  // Empty unless the program has debug information.
+    TensorType type;
+    /// The program may reuse this input's memory; see Executable::run.
+    bool donated = false;
+    /// The output that the program wants in that memory.
+    std::optional<size_t> aliased_output;
+  };
+  struct Output {
+    TensorType type;
+  };
+
+  std::vector<Input> inputs;
+  std::vector<Output> outputs;
+};
+
+struct CompileOptions {
+  /// A cap on the CPU's instruction set. By default HOTSTART_ISA, or else none.
+  std::optional<Isa> isa;
+  /// By default HOTSTART_SUBNORMALS, or else Flush.
+  std::optional<Subnormals> subnormals;
+  /// Off, arithmetic on constants runs on the device, which is what a test of the device needs.
+  bool fold_constants = true;
+};
+
+/// The forms that a program takes on its way to machine code.
+enum class Stage : uint8_t { Graph, Fused, Thunks, Kernel, Split, Llvm };
+
+/// A StableHLO module that has been read and verified. An op or a type that is valid but not supported fails with the
+/// code Unimplemented.
+class Program {
+ public:
+  static Result<Program> load(const std::filesystem::path& path);
+  /// `name` stands for the file in messages.
+  static Result<Program> parse(std::string_view text, std::string_view name = "<text>");
+  /// The modules of a file that separates them with `// -----` lines. Each may fail on its own.
+  static Result<std::vector<Result<Program>>> load_all(const std::filesystem::path& path);
+
+  /// "file:line" of the entry function.
+  const std::string& place() const;
+  const Signature& signature() const;
+  /// Whether the entry function, or one that it calls, holds an op of the `check` dialect.
+  bool has_assertions() const;
+
+  /// Refuses inputs of the wrong number or types, as a run would, but with no wait for a compiler.
+  Status check_inputs(std::span<const Array> inputs) const;
+
+  /// Text for people to read. Its form may change with any version.
+  Result<std::string> emit(Stage stage, const CompileOptions& options = {}) const;
+
+ private:
+  friend class Executable;
+  explicit Program(std::shared_ptr<const detail::ProgramState> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const detail::ProgramState> state_;
+};
+
+/// One run of an executable. Its outputs are ready together, or fail together. Dropping it cancels nothing.
+class Execution {
+ public:
+  const std::vector<Array>& outputs() const& { return outputs_; }
+  /// Moves the outputs out, so that they can be donated. `wait` and `cancel` still work.
+  std::vector<Array> take_outputs() { return std::move(outputs_); }
+
+  /// As Array::wait.
+  Status wait(std::optional<std::chrono::nanoseconds> timeout = std::nullopt) const;
+  /// Unless the run ends first, its outputs and all that depends on them fail with Cancelled.
+  void cancel() const;
+
+ private:
+  friend class Executable;
+  Execution(std::shared_ptr<detail::ExecutionState> state, std::vector<Array> outputs)
+      : state_(std::move(state)), outputs_(std::move(outputs)) {}
+
+  std::shared_ptr<detail::ExecutionState> state_;
+  std::vector<Array> outputs_;
+};
+
+/// A program compiled for one device. Any number of its runs may be under way at once.
+class Executable {
+ public:
+  static Result<Executable> compile(const Device& device, const Program& program, const CompileOptions& options = {});
+
+  const Signature& signature() const;
+  /// The memory that one run needs beside its inputs and outputs.
+  int64_t temporary_bytes() const;
+
+  /// Starts a run, which waits for inputs that are not ready. It fails at once if the inputs do not match the signature
+  /// or the outputs do not fit in memory. Any later failure, an input's included, goes to the outputs.
+  ///
+  /// To donate an input, move its last handle in. If the program marks it as donated, the run then updates its memory
+  /// in place. An array that anyone can still see is never overwritten.
+  Result<Execution> run(std::vector<Array> inputs) const;
+
+  /// Runs and waits. The calling thread does its share of the work, which saves a hand-over.
+  Result<std::vector<Array>> call(std::vector<Array> inputs) const;
+
+ private:
+  explicit Executable(std::shared_ptr<const detail::ExecutableState> state) : state_(std::move(state)) {}
+  Result<Execution> launch(std::vector<Array> inputs, bool on_this_thread) const;
+
+  std::shared_ptr<const detail::ExecutableState> state_;
+};
+
+}  // namespace hotstart

@@ -1,0 +1,136 @@
+#include <algorithm>
+
+#include "api/state.h"
+#include "io/npy.h"
+
+namespace hotstart {
+namespace {
+
+void check_shape(const TensorType& type) {
+  if (type.rank() > kMaxRank) invalid({}, "an array has at most {} dimensions, not {}", kMaxRank, type.rank());
+  int64_t room = kMaxElements;
+  for (const int64_t extent : type.shape) {
+    if (extent < 0) invalid({}, "{} has a negative dimension", to_string(type));
+    room /= std::max<int64_t>(extent, 1);
+  }
+  if (room == 0) invalid({}, "{} has more than {} elements", to_string(type), kMaxElements);
+}
+
+void check_size(const TensorType& type, size_t bytes) {
+  if (std::cmp_not_equal(bytes, type.bytes()))
+    invalid({}, "{} takes {} bytes, not {}", to_string(type), type.bytes(), bytes);
+}
+
+std::shared_ptr<detail::ArrayState> upload(const std::shared_ptr<const detail::DeviceState>& device,
+                                           const TensorType& type, std::span<const std::byte> bytes) {
+  auto state = std::make_shared<detail::ArrayState>();
+  state->device = device;
+  state->type = type;
+  state->buffer = device->hal->allocate(type.bytes(), hal::Placement::Host);
+  std::ranges::copy(bytes, state->buffer.map().begin());
+  return state;
+}
+
+}  // namespace
+
+Status detail::wait_for(const hal::Timepoint& timepoint, std::optional<std::chrono::nanoseconds> timeout) try {
+  if (!timepoint.semaphore) return {};
+  hal::Deadline deadline = hal::kNoDeadline;
+  if (timeout) {
+    const hal::Deadline now = std::chrono::steady_clock::now();
+    deadline = now + std::clamp<std::chrono::nanoseconds>(*timeout, {}, hal::kNoDeadline - now);
+  }
+  return timepoint.semaphore->wait(timepoint.value, deadline);
+} catch (...) {
+  return current_exception_status();
+}
+
+Result<Array> Array::from_bytes(const Device& device, const TensorType& type, std::span<const std::byte> bytes) try {
+  check_shape(type);
+  check_size(type, bytes.size());
+  if (type.element == ElementType::Bool && std::ranges::any_of(bytes, [](std::byte b) { return b > std::byte{1}; }))
+    invalid({}, "each byte of {} must be 0 or 1", to_string(type));
+  return Array(upload(device.state_, type, bytes));
+} catch (...) {
+  return current_exception_status();
+}
+
+template <Element T>
+Result<Array> Array::from_values(const Device& device, const Dims& shape, std::span<const T> values) try {
+  return from_bytes(device, {element_type_of<T>(), shape}, std::as_bytes(values));
+} catch (...) {
+  return current_exception_status();
+}
+
+Result<std::vector<NamedArray>> Array::load(const Device& device, const std::filesystem::path& path) try {
+  std::vector<io::Array> stored = io::read_arrays(path);
+  std::vector<NamedArray> arrays;
+  for (io::Array& array : stored) {
+    auto state = upload(device.state_, array.type, array.bytes());
+    array.storage.reset();
+    state->origin = stored.size() == 1 ? path.string() : fmt::format("'{}' in {}", array.name, path.string());
+    arrays.push_back({std::move(array.name), Array(std::move(state))});
+  }
+  return arrays;
+} catch (...) {
+  return current_exception_status();
+}
+
+Status Array::save(const std::filesystem::path& folder, std::span<const NamedArray> arrays) try {
+  std::vector<io::ArrayView> views;
+  for (const auto& [name, array] : arrays) {
+    // A name may come from an archive, and must not lead out of the folder.
+    if (name.empty() || name.find_first_of(std::string_view("/\0", 2)) != std::string::npos)
+      invalid({}, "'{}' cannot be the name of a file", name);
+    if (Status status = array.wait(); !status.ok()) return status;
+    views.push_back({name, array.type(), array.state_->buffer.map()});
+  }
+  io::write_arrays(folder, views);
+  return {};
+} catch (...) {
+  return current_exception_status();
+}
+
+const TensorType& Array::type() const { return state_->type; }
+
+Status Array::wait(std::optional<std::chrono::nanoseconds> timeout) const {
+  return detail::wait_for(state_->ready, timeout);
+}
+
+Status Array::to_bytes(std::span<std::byte> bytes) const try {
+  check_size(type(), bytes.size());
+  Status status = wait();
+  if (status.ok()) std::ranges::copy(state_->buffer.map(), bytes.begin());
+  return status;
+} catch (...) {
+  return current_exception_status();
+}
+
+template <Element T>
+Result<std::vector<T>> Array::to_values() const try {
+  if (type().element != element_type_of<T>())
+    invalid({}, "{} cannot be read as {}", to_string(type()), name_of(element_type_of<T>()));
+  if (Status status = wait(); !status.ok()) return status;
+  const auto* first = reinterpret_cast<const T*>(state_->buffer.map().data());
+  return std::vector<T>(first, first + type().elements());
+} catch (...) {
+  return current_exception_status();
+}
+
+#define INSTANTIATE(T)                                                                       \
+  template Result<Array> Array::from_values(const Device&, const Dims&, std::span<const T>); \
+  template Result<std::vector<T>> Array::to_values() const
+INSTANTIATE(bool);
+INSTANTIATE(int8_t);
+INSTANTIATE(int16_t);
+INSTANTIATE(int32_t);
+INSTANTIATE(int64_t);
+INSTANTIATE(uint8_t);
+INSTANTIATE(uint16_t);
+INSTANTIATE(uint32_t);
+INSTANTIATE(uint64_t);
+INSTANTIATE(float);
+INSTANTIATE(double);
+#undef INSTANTIATE
+
+}  // namespace hotstart

@@ -1,0 +1,63 @@
+#include "api/settings.h"
+
+#include <charconv>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/thread_pool.h"
+
+namespace hotstart::api {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+/// An empty variable counts as one that is not set.
+template <class T>
+std::optional<T> from_environment(const char* variable, T (*parse)(std::string_view, std::string_view)) {
+  const char* text = std::getenv(variable);
+  if (text == nullptr || *text == '\0') return std::nullopt;
+  return parse(variable, text);
+}
+
+}  // namespace
+
+int parse_threads(std::string_view setting, std::string_view text) {
+  int threads = 0;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.begin(), end, threads).ptr != end || threads < 1 || threads > kMaxThreads)
+    invalid({}, "{} must be a whole number from 1 to {}, not '{}'", setting, kMaxThreads, text);
+  return threads;
+}
+
+Isa parse_isa(std::string_view setting, std::string_view text) {
+  if (text == "baseline") return Isa::Baseline;
+  if (text == "avx2") return Isa::Avx2;
+  if (text == "avx512") return Isa::Avx512;
+  invalid({}, "{} must be baseline, avx2 or avx512, not '{}'", setting, text);
+}
+
+Subnormals parse_subnormals(std::string_view setting, std::string_view text) {
+  if (text == "flush") return Subnormals::Flush;
+  if (text == "keep") return Subnormals::Keep;
+  invalid({}, "{} must be flush or keep, not '{}'", setting, text);
+}
+
+int resolve_threads(const DeviceOptions& options) {
+  if (options.threads) return parse_threads("DeviceOptions::threads", std::to_string(*options.threads));
+  return from_environment("HOTSTART_THREADS", parse_threads).value_or(available_cores());
+}
+
+Subnormals resolve_subnormals(const CompileOptions& options, Subnormals otherwise) {
+  if (options.subnormals) return *options.subnormals;
+  return from_environment("HOTSTART_SUBNORMALS", parse_subnormals).value_or(otherwise);
+}
+
+runtime::CompileOptions resolve(const CompileOptions& options) {
+  runtime::CompileOptions resolved;
+  resolved.isa = options.isa ? *options.isa : from_environment("HOTSTART_ISA", parse_isa).value_or(resolved.isa);
+  resolved.subnormals = resolve_subnormals(options, resolved.subnormals);
+  resolved.fold_constants = options.fold_constants;
+  return resolved;
+}
+
+}  // namespace hotstart::api

@@ -1,0 +1,23 @@
+#pragma once
+
+// The settings that have a flag and an environment variable. A parser throws an Error that names `setting`, the flag
+// or variable that `text` came from.
+
+#include <optional>
+#include <string_view>
+
+#include "hotstart/hotstart.h"
+#include "runtime/options.h"
+
+namespace hotstart::api {
+
+int parse_threads(std::string_view setting, std::string_view text);
+Isa parse_isa(std::string_view setting, std::string_view text);
+Subnormals parse_subnormals(std::string_view setting, std::string_view text);
+
+/// These fill in what the caller left open: from the environment, or else with the default.
+int resolve_threads(const DeviceOptions& options);
+Subnormals resolve_subnormals(const CompileOptions& options, Subnormals otherwise);
+runtime::CompileOptions resolve(const CompileOptions& options);
+
+}  // namespace hotstart::api

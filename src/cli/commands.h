@@ -1,0 +1,42 @@
+#pragma once
+
+// The subcommands. Each prints to the standard output, and throws an Error to fail with a message.
+
+#include <string>
+#include <vector>
+
+#include "hotstart/hotstart.h"
+
+namespace hotstart::cli {
+
+struct Settings {
+  std::string device = "cpu";
+  DeviceOptions device_options;
+  CompileOptions compile_options;
+};
+
+/// A program and the files of its inputs.
+struct Job {
+  std::string program;
+  std::vector<std::string> inputs;
+};
+
+struct BenchOptions {
+  double warmup_seconds = 1;
+  double sample_seconds = 0.4;
+  bool json = false;
+};
+
+/// Without a folder it prints a summary.
+void run(const Settings& settings, const Job& job, const std::optional<std::string>& output_folder);
+
+/// Returns whether some module passed and none failed.
+bool check(Settings settings, const std::vector<std::string>& paths);
+
+void bench(const Settings& settings, const Job& job, const BenchOptions& options);
+
+void emit(const Settings& settings, const std::string& program, Stage stage);
+
+void list_devices();
+
+}  // namespace hotstart::cli

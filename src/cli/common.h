@@ -1,0 +1,52 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "cli/commands.h"
+
+namespace hotstart::cli {
+
+/// These two throw a failure as an Error.
+void require(const Status& status);
+template <class T>
+T require(Result<T> result) {
+  require(result.status());
+  return std::move(result).value();
+}
+
+/// Writes to the standard output at once, and throws an Error if that fails.
+void print(std::string_view text);
+
+/// With three digits and a unit: "1.25 ms", "48.0 kB".
+std::string format_seconds(double seconds);
+std::string format_bytes(int64_t bytes);
+
+/// "cpu:0, 4 threads".
+std::string describe(const Device& device);
+
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+/// A job that is ready to run.
+struct Prepared {
+  Device device;
+  Executable executable;
+  std::vector<Array> inputs;
+  double compile_seconds = 0;  // Reading the program included.
+};
+
+/// What to do when the job names no input file.
+enum class MissingInputs : uint8_t { Refuse, MakeUp };
+
+Prepared prepare(const Settings& settings, const Job& job, MissingInputs missing);
+
+}  // namespace hotstart::cli

@@ -1,0 +1,145 @@
+// The command line, and how the process ends.
+
+#include <CLI/CLI.hpp>
+#include <cmath>
+#include <csignal>
+#include <cstdio>
+#include <map>
+#include <sstream>
+
+#include "api/settings.h"
+#include "cli/common.h"
+
+namespace hotstart::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kBadUsage = 2;
+
+/// Adds a flag whose value `parse` reads, as it reads the flag's environment variable.
+template <class T>
+void add_setting(CLI::App& command, const std::string& flag, const std::string& values, std::optional<T>& setting,
+                 T (*parse)(std::string_view, std::string_view), const std::string& help) {
+  const auto store = [flag, &setting, parse](const std::string& text) { setting = parse(flag, text); };
+  command.add_option_function<std::string>(flag, store, help)->type_name(values);
+}
+
+void add_compile_flags(CLI::App& command, Settings& settings, const std::string& default_subnormals = "flush") {
+  add_setting(command, "--subnormals", "flush|keep", settings.compile_options.subnormals, api::parse_subnormals,
+              "Default: $HOTSTART_SUBNORMALS, or " + default_subnormals);
+  add_setting(command, "--isa", "baseline|avx2|avx512", settings.compile_options.isa, api::parse_isa,
+              "A cap on the instruction set. Default: $HOTSTART_ISA, or none");
+}
+
+void add_device_flags(CLI::App& command, Settings& settings) {
+  command.add_option("--device", settings.device, "One that `hotstart devices` lists. Default: cpu")->type_name("NAME");
+  add_setting(command, "--threads", "N", settings.device_options.threads, api::parse_threads,
+              "Default: $HOTSTART_THREADS, or the cores that the process may use");
+}
+
+void add_program(CLI::App& command, Job& job) {
+  command.add_option("PROGRAM", job.program, "A file of StableHLO text")->required()->type_name("");
+}
+
+void add_job(CLI::App& command, Job& job) {
+  add_program(command, job);
+  command.add_option("INPUT", job.inputs, "The arguments in order: .npy files and .npz archives")->type_name("");
+}
+
+void add_seconds(CLI::App& command, const std::string& flag, double& seconds, const std::string& help) {
+  const auto store = [flag, &seconds](double value) {
+    if (!std::isfinite(value) || value < 0) invalid({}, "{} must be a number of seconds, not {}", flag, value);
+    seconds = value;
+  };
+  command.add_option_function<double>(flag, store, fmt::format("{}. Default: {}", help, seconds))->type_name("SECONDS");
+}
+
+int bad_usage(const char* message) {
+  std::fprintf(stderr, "hotstart: error: %s\nRun with --help for more information.\n", message);
+  return kBadUsage;
+}
+
+int dispatch(int argc, char** argv) {
+  CLI::App app("Compiles and runs StableHLO programs.", "hotstart");
+  app.set_version_flag("--version", fmt::format("hotstart {}", version()));
+  app.require_subcommand(0, 1);
+  Settings settings;
+  Job job;
+
+  std::optional<std::string> output_folder;
+  CLI::App& run_command = *app.add_subcommand("run", "Run a program, and summarise or save its outputs");
+  add_job(run_command, job);
+  run_command.add_option("-o,--output", output_folder, "Write DIR/output_N.npy")->type_name("DIR");
+  add_device_flags(run_command, settings);
+  add_compile_flags(run_command, settings);
+
+  std::vector<std::string> paths;
+  CLI::App& check_command = *app.add_subcommand("check", "Run programs that carry `check` assertions");
+  check_command.add_option("PATH", paths, "Files, and folders of .mlir files")->required()->type_name("");
+  add_device_flags(check_command, settings);
+  add_compile_flags(check_command, settings, "keep");
+
+  const std::map<std::string, Stage> stages = {{"graph", Stage::Graph},   {"fused", Stage::Fused},
+                                               {"thunks", Stage::Thunks}, {"kernel", Stage::Kernel},
+                                               {"split", Stage::Split},   {"llvm", Stage::Llvm}};
+  std::string stage;
+  CLI::App& emit_command = *app.add_subcommand("emit", "Print a program at one stage of its compilation");
+  add_program(emit_command, job);
+  emit_command.add_option("--stage", stage)->required()->check(CLI::IsMember(stages))->type_name("STAGE");
+  add_compile_flags(emit_command, settings);
+
+  BenchOptions bench_options;
+  CLI::App& bench_command = *app.add_subcommand("bench", "Time a program, on random inputs if none are given");
+  add_job(bench_command, job);
+  add_seconds(bench_command, "--warmup", bench_options.warmup_seconds, "How long to run before measuring");
+  add_seconds(bench_command, "--duration", bench_options.sample_seconds, "How long to measure");
+  bench_command.add_flag("--json", bench_options.json, "Print one JSON object");
+  add_device_flags(bench_command, settings);
+  add_compile_flags(bench_command, settings);
+
+  const CLI::App& devices_command = *app.add_subcommand("devices", "List the devices");
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {  // For help or the version.
+    std::ostringstream text;
+    app.exit(request, text);
+    print(text.str());
+    return 0;
+  } catch (const CLI::ParseError& error) {
+    return bad_usage(error.what());
+  } catch (const Error& error) {
+    return bad_usage(error.what());
+  }
+
+  if (run_command) {
+    run(settings, job, output_folder);
+  } else if (check_command) {
+    return check(settings, paths) ? 0 : kFailure;
+  } else if (emit_command) {
+    emit(settings, job.program, stages.at(stage));
+  } else if (bench_command) {
+    bench(settings, job, bench_options);
+  } else if (devices_command) {
+    list_devices();
+  } else {
+    std::fputs(app.help().c_str(), stderr);
+    return kBadUsage;
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace hotstart::cli
+
+int main(int argc, char** argv) try {
+  // A closed pipe and a limit on file size become failed writes, which are reported and cleaned up.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  return hotstart::cli::dispatch(argc, argv);
+} catch (...) {
+  const hotstart::Status status = hotstart::current_exception_status();
+  const bool has_place = status.message().find(": error: ") != std::string::npos;
+  std::fprintf(stderr, "%s%s\n", has_place ? "" : "hotstart: error: ", status.message().c_str());
+  return hotstart::cli::kFailure;
+}
