@@ -41,9 +41,16 @@ class Buffer {
 
   /// The bytes, to read or write; semaphores order that against the device's work. Throws if the host cannot reach
   /// them.
-  std::span<std::byte> map() const;
+  std::span<std::byte> map() const {
+    std::byte* base = allocation_ ? allocation_->host_address() : nullptr;
+    if (base != nullptr) return {base + offset_, static_cast<size_t>(size_)};
+    if (size_ != 0) refuse_map();
+    return {};
+  }
 
  private:
+  [[noreturn]] void refuse_map() const;
+
   std::shared_ptr<Allocation> allocation_;
   int64_t offset_ = 0;
   int64_t size_ = 0;

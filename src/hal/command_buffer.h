@@ -94,11 +94,17 @@ class CommandBuffer {
   /// Throws if a slot that the commands use is missing from `bindings`, or holds too few bytes.
   void check_bindings(std::span<const Buffer> bindings) const;
 
+  bool calls_host() const { return calls_host_; }
+
  protected:
   /// Throws if a command is malformed, so that a driver sees only sound ones.
   explicit CommandBuffer(const Commands& commands);
 
  private:
+  void admit(const Commands& commands);
+  void admit(const BufferRef& ref);
+
+  bool calls_host_ = false;
   std::vector<int64_t> slot_sizes_;  // The bytes that the commands reach in each slot.
 };
 

@@ -27,6 +27,9 @@ class Semaphore {
   static constexpr uint64_t kFailureValue = (uint64_t{1} << 31) - 1;
   static constexpr uint64_t kStatusBit = uint64_t{1} << 63;
 
+  /// Ok if a timeline can reach `value`.
+  static Status check_value(uint64_t value);
+
   /// Throws for a value in the failure range.
   explicit Semaphore(uint64_t initial = 0);
   /// Callbacks that still wait are called with Cancelled.

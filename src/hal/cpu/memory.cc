@@ -1,0 +1,133 @@
+#include "hal/cpu/memory.h"
+
+#include <sanitizer/asan_interface.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <fstream>
+#include <new>
+#include <string>
+
+#include "base/error.h"
+#include "base/types.h"
+#include "hal/buffer.h"
+
+namespace hotstart::hal::cpu {
+namespace {
+
+constexpr int64_t kLargeBlock = int64_t{64} << 10;  // Below this, malloc reuses its pages.
+constexpr int64_t kHugePage = int64_t{2} << 20;
+constexpr int64_t kRiskyBlock = int64_t{64} << 20;  // From here on it pays to ask what other processes have left.
+constexpr size_t kMaxKeptBlocks = 1024;             // Bounds the search.
+constexpr std::align_val_t kAlignment{kBufferAlignment};
+
+/// Eight capacities to each doubling, so that blocks of similar sizes serve one another.
+int64_t capacity_for(int64_t size) {
+  static const int64_t page = sysconf(_SC_PAGESIZE);
+  const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size)) / 8);
+  return round_up(size, std::clamp(step, page, 8 * kHugePage));
+}
+
+int64_t available_memory() {
+  std::ifstream file("/proc/meminfo");
+  int64_t kibibytes = 0;
+  for (std::string word; file >> word;) {
+    if (word == "MemAvailable:" && file >> kibibytes) return kibibytes << 10;
+  }
+  return INT64_MAX;
+}
+
+/// Null if the kernel refuses.
+std::byte* map_pages(int64_t capacity) {
+  const int64_t slack = capacity >= kHugePage ? kHugePage : 0;
+  void* mapped = mmap(nullptr, capacity + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  auto* start = static_cast<std::byte*>(mapped);
+  if (slack == 0) return start;
+  const auto head = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(start) % kHugePage);
+  if (head != 0) munmap(start, head);
+  munmap(start + head + capacity, slack - head);
+  madvise(start + head, capacity, MADV_HUGEPAGE);
+  return start + head;
+}
+
+double gibibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 30); }
+
+}  // namespace
+
+int64_t machine_memory() {
+  int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  for (const char* path : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+    if (int64_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
+  }
+  return bytes;
+}
+
+MemoryPool::~MemoryPool() { trim_to(0); }
+
+std::byte* MemoryPool::take(int64_t size) {
+  if (size < kLargeBlock) return static_cast<std::byte*>(::operator new(size, kAlignment));
+  const std::lock_guard lock(mutex_);
+  std::byte* block = size <= limit_ ? take_large(capacity_for(size)) : nullptr;
+  if (block == nullptr) {
+    const int64_t free = std::min(limit_ - used_bytes_, available_memory());
+    throw Error(StatusCode::ResourceExhausted,
+                fmt::format("out of memory: cannot allocate {} bytes ({:.1f} GiB) with {:.1f} of {:.1f} GiB free", size,
+                            gibibytes(size), gibibytes(free), gibibytes(limit_)));
+  }
+  used_bytes_ += capacity_for(size);
+  ASAN_POISON_MEMORY_REGION(block, capacity_for(size));
+  ASAN_UNPOISON_MEMORY_REGION(block, size);
+  return block;
+}
+
+std::byte* MemoryPool::take_large(int64_t capacity) {
+  const auto found = std::find_if(kept_.begin(), kept_.end(), [&](Block kept) { return kept.capacity == capacity; });
+  if (found != kept_.end()) {
+    std::byte* block = found->address;
+    kept_.erase(found);
+    kept_bytes_ -= capacity;
+    return block;
+  }
+  if (capacity > limit_ - used_bytes_) return nullptr;
+  trim_to(limit_ - used_bytes_ - capacity);
+  const auto try_map = [&] {
+    return capacity < kRiskyBlock || capacity <= available_memory() ? map_pages(capacity) : nullptr;
+  };
+  if (std::byte* block = try_map()) return block;
+  trim_to(0);
+  return try_map();
+}
+
+void MemoryPool::give_back(std::byte* block, int64_t size) {
+  if (size < kLargeBlock) {
+    ::operator delete(block, kAlignment);
+    return;
+  }
+  const Block returned{block, capacity_for(size)};
+  ASAN_POISON_MEMORY_REGION(block, returned.capacity);
+  const std::lock_guard lock(mutex_);
+  used_bytes_ -= returned.capacity;
+  kept_bytes_ += returned.capacity;
+  // One that is too large to keep goes first, and pushes no others out.
+  kept_.insert(returned.capacity > keep_ ? kept_.end() : kept_.begin(), returned);
+  trim_to(keep_);
+}
+
+int64_t MemoryPool::kept_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return kept_bytes_;
+}
+
+void MemoryPool::trim_to(int64_t bytes) {
+  for (; kept_bytes_ > bytes || kept_.size() > kMaxKeptBlocks; kept_.pop_back()) {
+    const Block& oldest = kept_.back();
+    ASAN_UNPOISON_MEMORY_REGION(oldest.address, oldest.capacity);
+    munmap(oldest.address, oldest.capacity);
+    kept_bytes_ -= oldest.capacity;
+  }
+}
+
+}  // namespace hotstart::hal::cpu

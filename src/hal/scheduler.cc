@@ -1,0 +1,272 @@
+#include "hal/scheduler.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <list>
+#include <mutex>
+#include <optional>
+#include <system_error>
+#include <thread>
+#include <unordered_set>
+#include <vector>
+
+#include "base/error.h"
+
+namespace hotstart::hal {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Lock = std::unique_lock<std::mutex>;
+
+constexpr int kMaxIdleThreads = 2;
+
+Status cancelled() { return Status(StatusCode::Cancelled, "the work was cancelled"); }
+
+void check(const Submission& submission) {
+  for (const auto* list : {&submission.waits, &submission.signals}) {
+    for (const auto& [semaphore, value] : *list) {
+      if (!semaphore) invalid({}, "a submission names a null semaphore");
+      if (const Status status = Semaphore::check_value(value); !status.ok()) invalid({}, "{}", status.message());
+    }
+  }
+  if (submission.commands) submission.commands->check_bindings(submission.bindings);
+}
+
+bool is_reached(const Timepoint& timepoint) {
+  const uint64_t word = timepoint.semaphore->query();
+  return word < Semaphore::kFailureValue && word >= timepoint.value;
+}
+
+/// Lets go first, so that whoever sees a signal holds the only references to its buffers.
+void conclude(Submission& submission, const Status& status) {
+  const std::vector<Timepoint> signals = std::move(submission.signals);
+  submission = {};
+  for (const auto& [semaphore, value] : signals) {
+    const Status outcome = status.ok() ? semaphore->signal(value) : status;
+    if (!outcome.ok()) semaphore->fail(outcome);
+  }
+}
+
+/// A submission that could not run inline.
+struct Operation {
+  /// The submitter owns the members above `phase` while Arriving, and afterwards the thread that sets Taken.
+  enum class Phase : uint8_t { Arriving, Waiting, Ready, Taken };
+
+  Submission submission;
+  std::vector<Semaphore::Ticket> tickets;
+  std::optional<std::stop_callback<std::function<void()>>> on_stop;
+
+  // Guarded by the scheduler's mutex. `failure` is frozen once the operation is taken.
+  Phase phase = Phase::Arriving;
+  size_t unmet_waits = 0;
+  Status failure;
+
+  std::atomic<uint32_t> interrupt = 0;
+};
+using OperationPtr = std::shared_ptr<Operation>;
+
+void finish(Operation& operation, const Status& status) {
+  operation.on_stop.reset();
+  for (size_t i = 0; i < operation.tickets.size(); ++i) {
+    operation.submission.waits[i].semaphore->forget(operation.tickets[i]);
+  }
+  conclude(operation.submission, status);
+}
+
+/// Failing one operation fails its dependants from inside its callbacks. They line up here, so that a long chain takes
+/// no stack.
+void skip(const OperationPtr& first) {
+  thread_local std::deque<OperationPtr>* backlog = nullptr;
+  if (backlog != nullptr) {
+    backlog->push_back(first);
+    return;
+  }
+  std::deque<OperationPtr> line{first};
+  backlog = &line;
+  for (; !line.empty(); line.pop_front()) finish(*line.front(), line.front()->failure);
+  backlog = nullptr;
+}
+
+}  // namespace
+
+class Scheduler::State : public std::enable_shared_from_this<State> {
+ public:
+  explicit State(Execute execute) : execute_(std::move(execute)) {}
+
+  void start() {
+    const Lock lock(mutex_);
+    add_thread();
+  }
+
+  void run_inline(Submission& submission) const {
+    std::atomic<uint32_t> interrupt = 0;
+    const std::stop_callback on_stop(submission.stop, [&] { interrupt.store(1); });
+    conclude(submission, run(submission, interrupt));
+  }
+
+  void enqueue(Submission submission) {
+    const auto operation = std::make_shared<Operation>();
+    operation->submission = std::move(submission);
+    operation->unmet_waits = operation->submission.waits.size();
+    const auto self = shared_from_this();
+    for (const auto& [semaphore, value] : operation->submission.waits) {
+      operation->tickets.push_back(
+          semaphore->when_reached(value, [self, operation](const Status& status) { self->notify(operation, status); }));
+    }
+    operation->on_stop.emplace(operation->submission.stop, [self, operation] {
+      // Copies, since finishing the operation destroys this closure.
+      std::shared_ptr<State> { self } -> notify(OperationPtr(operation), cancelled());
+    });
+    Lock lock(mutex_);
+    live_.insert(operation);
+    operation->phase = Operation::Phase::Waiting;
+    advance(operation, std::move(lock));
+  }
+
+  void close() {
+    Lock lock(mutex_);
+    closed_ = true;
+    const std::vector<OperationPtr> live(live_.begin(), live_.end());
+    lock.unlock();
+    for (const OperationPtr& operation : live) notify(operation, cancelled());
+    lock.lock();
+    ready_.clear();
+    changed_.notify_all();
+    // The last reference to a device may die on one of its own threads, in a buffer's release callback.
+    const int this_thread = computing_for == this ? 1 : 0;
+    changed_.wait(lock, [&] { return idle_ == 0 && computing_ == this_thread; });
+  }
+
+ private:
+  Status run(const Submission& submission, const std::atomic<uint32_t>& interrupt) const {
+    try {
+      Status status = interrupt.load() == 0 ? execute_(submission, interrupt) : Status();
+      // A kernel that saw the interrupt has left its results unfinished.
+      return status.ok() && interrupt.load() != 0 ? cancelled() : status;
+    } catch (...) {
+      return current_exception_status();
+    }
+  }
+
+  /// Ok for a wait that is reached; else a wait's failure, or a cancellation.
+  void notify(const OperationPtr& operation, const Status& status) {
+    Lock lock(mutex_);
+    if (operation->phase == Operation::Phase::Taken) {
+      operation->interrupt.store(1);
+      return;
+    }
+    if (status.ok()) --operation->unmet_waits;
+    if (operation->failure.ok()) operation->failure = status;
+    if (operation->phase != Operation::Phase::Arriving) advance(operation, std::move(lock));
+  }
+
+  void advance(const OperationPtr& operation, Lock lock) {
+    if (!operation->failure.ok()) {
+      operation->phase = Operation::Phase::Taken;
+      live_.erase(operation);
+      lock.unlock();
+      skip(operation);
+    } else if (operation->unmet_waits == 0) {
+      operation->phase = Operation::Phase::Ready;
+      ready_.push_back(operation);
+      const bool is_first = ready_.size() == 1;
+      lock.unlock();
+      if (is_first) changed_.notify_one();
+    }
+  }
+
+  /// When one more thread may start work: once all that runs has run for a while. The while grows with the threads that
+  /// compute, which already keep the pool busy and each hold their temporaries.
+  Clock::time_point next_start() const {
+    if (starts_.empty()) return {};
+    return starts_.back() + std::chrono::microseconds(200) * (1 << (2 * std::min(computing_, 5)));
+  }
+
+  void add_thread() {
+    std::thread([self = shared_from_this()] { self->serve(); }).detach();
+    ++idle_;
+  }
+
+  /// Whoever takes work leaves a thread behind to watch the line.
+  void leave_a_watcher() {
+    if (idle_ > 0) {
+      if (!ready_.empty()) changed_.notify_one();
+      return;
+    }
+    try {
+      add_thread();
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the line moves on when this thread is back.
+    }
+  }
+
+  void serve() {
+    pthread_setname_np(pthread_self(), "hotstart-queue");
+    Lock lock(mutex_);
+    while (!closed_) {
+      if (ready_.empty()) {
+        if (idle_ > kMaxIdleThreads) break;
+        changed_.wait(lock);
+      } else if (ready_.front()->phase == Operation::Phase::Taken) {
+        ready_.pop_front();
+      } else if (const auto due = next_start(); Clock::now() < due) {
+        changed_.wait_until(lock, due);
+      } else {
+        run_next(lock);
+      }
+    }
+    --idle_;
+    if (closed_) changed_.notify_all();
+  }
+
+  void run_next(Lock& lock) {
+    const OperationPtr operation = std::move(ready_.front());
+    ready_.pop_front();
+    operation->phase = Operation::Phase::Taken;
+    const bool computes = !operation->submission.commands || !operation->submission.commands->calls_host();
+    computing_ += computes ? 1 : 0;
+    --idle_;
+    const auto start = starts_.insert(starts_.end(), Clock::now());
+    leave_a_watcher();
+    lock.unlock();
+
+    computing_for = computes ? this : nullptr;
+    finish(*operation, run(operation->submission, operation->interrupt));
+
+    lock.lock();
+    live_.erase(operation);
+    starts_.erase(start);
+    computing_ -= computes ? 1 : 0;
+    ++idle_;
+  }
+
+  static inline thread_local const State* computing_for = nullptr;
+
+  const Execute execute_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::unordered_set<OperationPtr> live_;  // Waiting, ready or running.
+  std::deque<OperationPtr> ready_;         // May still hold some that were cancelled.
+  std::list<Clock::time_point> starts_;    // Of the operations that run, in order.
+  bool closed_ = false;
+  int idle_ = 0;       // Threads without an operation.
+  int computing_ = 0;  // Threads whose operation calls no host function, and so ends soon after an interrupt.
+};
+
+Scheduler::Scheduler(Execute execute) : state_(std::make_shared<State>(std::move(execute))) { state_->start(); }
+
+Scheduler::~Scheduler() { state_->close(); }
+
+void Scheduler::submit(Submission submission) {
+  check(submission);
+  if (submission.allow_inline && std::all_of(submission.waits.begin(), submission.waits.end(), is_reached)) {
+    state_->run_inline(submission);
+  } else {
+    state_->enqueue(std::move(submission));
+  }
+}
+
+}  // namespace hotstart::hal

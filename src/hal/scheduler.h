@@ -1,0 +1,37 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "hal/device.h"
+
+namespace hotstart::hal {
+
+/// The part of a queue that needs no device: it holds a submission until its waits are reached, finds it a thread,
+/// carries out cancellation, and signals or fails its semaphores.
+///
+/// Its threads are not the pool's. Ready work runs in turn on one of them, and another joins when the line stalls, so
+/// neither a host call that blocks nor a loop that never ends can starve the rest.
+class Scheduler {
+ public:
+  /// Does a submission's work, on any thread, and leaves early once `interrupt` is not zero. It may throw. It owns what
+  /// it needs, since it may outlive the scheduler while a host call blocks.
+  using Execute = std::function<Status(const Submission&, const std::atomic<uint32_t>& interrupt)>;
+
+  explicit Scheduler(Execute execute);
+  /// Cancels all work, and waits for that which calls no host function.
+  ~Scheduler();
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+
+  /// As `Queue::submit`.
+  void submit(Submission submission);
+
+ private:
+  class State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace hotstart::hal
