@@ -1,0 +1,504 @@
+#include "graph/verify_op.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <span>
+
+#include "graph/fusion.h"
+
+namespace hotstart::graph {
+namespace {
+
+/// Holds a product of two int64_t.
+using Wide = __int128;
+
+/// One bit for each dimension.
+using DimSet = uint64_t;
+static_assert(kMaxRank <= 64);
+
+constexpr bool has(DimSet set, int64_t dimension) { return (set >> dimension & 1) != 0; }
+
+std::string show(const Dims& dims) {
+  const auto shown = std::span(dims).first(std::min<size_t>(dims.size(), kMaxRank));
+  return fmt::format("[{}{}]", fmt::join(shown, ", "), shown.size() < dims.size() ? ", ..." : "");
+}
+
+/// `shape` without the dimensions in `removed`.
+Dims without(const Dims& shape, DimSet removed) {
+  Dims rest;
+  for (int64_t i = 0; i < std::ssize(shape); ++i) {
+    if (!has(removed, i)) rest.push_back(shape[i]);
+  }
+  return rest;
+}
+
+/// What StableHLO calls the fields of IndexingDims, for messages.
+struct IndexingNames {
+  std::string_view window, collapsed, operand_batching, indices_batching, index_map;
+};
+constexpr IndexingNames kGatherNames{"offset_dims", "collapsed_slice_dims", "operand_batching_dims",
+                                     "start_indices_batching_dims", "start_index_map"};
+constexpr IndexingNames kScatterNames{"update_window_dims", "inserted_window_dims", "input_batching_dims",
+                                      "scatter_indices_batching_dims", "scatter_dims_to_operand_dims"};
+
+class OpVerifier {
+ public:
+  OpVerifier(const Op& op, const Function& function, const Module* module)
+      : op_(op), function_(function), module_(module) {}
+
+  void operator()(const Constant& kind) const {
+    arity(0, 1);
+    if (!kind.bytes) fail("it has no elements");
+    const int64_t size = std::ssize(*kind.bytes);
+    if (size != result().bytes() && size != size_of(result().element)) {
+      fail("expected {} bytes for {}, found {}", result().bytes(), to_string(result()), size);
+    }
+  }
+
+  void operator()(const Elementwise& kind) const {
+    const ScalarOpInfo& scalar = info(kind.op);
+    arity(scalar.operands, 1);
+    const TensorType& last = operand(scalar.operands - 1);
+    if (!has_type(scalar.types, last.element)) fail("it is not defined for elements of type {}", name_of(last.element));
+    for (int i = 0; i + 1 < scalar.operands; ++i) {
+      expect_operand(i, scalar.typing == Typing::Select && i == 0 ? ElementType::Bool : last.element, last.shape);
+    }
+    if (scalar.typing == Typing::Cast) {
+      expect_result(0, result().element, last.shape);
+    } else {
+      expect_result(0, scalar.typing == Typing::Predicate ? ElementType::Bool : last.element, last.shape);
+    }
+    if (kind.op == ScalarOp::Bitcast && bit_width(last.element) != bit_width(result().element)) {
+      fail("expected types of one width, found {} and {}", name_of(last.element), name_of(result().element));
+    }
+  }
+
+  void operator()(const Iota& kind) const {
+    arity(0, 1);
+    dimension("the dimension", kind.dimension, result().rank());
+    if (result().element == ElementType::Bool) fail("expected a result of numbers, found {}", to_string(result()));
+  }
+
+  void operator()(const Broadcast& kind) const {
+    arity(1, 1);
+    count("dims", kind.dimensions.size(), operand().rank());
+    distinct("dims", kind.dimensions, result().rank());
+    expect_result(0, operand().element, result().shape);
+    for (int i = 0; i < operand().rank(); ++i) {
+      const int64_t extent = operand().shape[i];
+      if (extent == 1 || extent == result().shape[kind.dimensions[i]]) continue;
+      fail("expected dimension {} of {} to be 1 or to match dimension {} of {}", i, to_string(operand()),
+           kind.dimensions[i], to_string(result()));
+    }
+  }
+
+  void operator()(const Reshape& /*kind*/) const {
+    arity(1, 1);
+    expect_result(0, operand().element, result().shape);
+    if (operand().elements() != result().elements()) {
+      fail("expected a result with the {} elements of {}, found {}", operand().elements(), to_string(operand()),
+           to_string(result()));
+    }
+  }
+
+  void operator()(const Transpose& kind) const {
+    arity(1, 1);
+    count("dims", kind.permutation.size(), operand().rank());
+    distinct("dims", kind.permutation, operand().rank());
+    Dims shape = kind.permutation;
+    for (int64_t& extent : shape) extent = operand().shape[extent];
+    expect_result(0, operand().element, shape);
+  }
+
+  void operator()(const Reverse& kind) const {
+    arity(1, 1);
+    distinct("dims", kind.dimensions, operand().rank());
+    expect_result(0, operand().element, operand().shape);
+  }
+
+  void operator()(const Slice& kind) const {
+    arity(1, 1);
+    Dims shape = operand().shape;
+    count("start indices", kind.start.size(), shape.size());
+    count("limit indices", kind.limit.size(), shape.size());
+    count("strides", kind.strides.size(), shape.size());
+    for (size_t i = 0; i < shape.size(); ++i) {
+      if (kind.start[i] < 0 || kind.start[i] > kind.limit[i] || kind.limit[i] > shape[i]) {
+        fail("expected a range within 0:{} in dimension {}, found {}:{}", shape[i], i, kind.start[i], kind.limit[i]);
+      }
+      if (kind.strides[i] < 1) fail("expected positive strides, found {}", show(kind.strides));
+      const int64_t length = kind.limit[i] - kind.start[i];
+      shape[i] = length == 0 ? 0 : (length - 1) / kind.strides[i] + 1;
+    }
+    expect_result(0, operand().element, shape);
+  }
+
+  void operator()(const Pad& kind) const {
+    arity(2, 1);
+    expect_operand(1, operand().element, {});
+    Dims shape = operand().shape;
+    count("low paddings", kind.low.size(), shape.size());
+    count("high paddings", kind.high.size(), shape.size());
+    count("interior paddings", kind.interior.size(), shape.size());
+    for (size_t i = 0; i < shape.size(); ++i) {
+      if (kind.interior[i] < 0) fail("expected no negative interior padding, found {}", show(kind.interior));
+      const Wide dilated = shape[i] + Wide{std::max<int64_t>(shape[i] - 1, 0)} * kind.interior[i];
+      for (const Wide size : {dilated, Wide{kind.low[i]}, Wide{kind.high[i]}, Wide{kind.interior[i]}}) {
+        if (size <= kMaxElements && size >= -kMaxElements) continue;
+        fail("the padding of dimension {} is past the limit of {}", i, kMaxElements);
+      }
+      shape[i] = static_cast<int64_t>(dilated) + kind.low[i] + kind.high[i];
+      if (shape[i] < 0) fail("the padding leaves dimension {} with the size {}", i, shape[i]);
+    }
+    expect_result(0, operand().element, shape);
+  }
+
+  void operator()(const Concatenate& kind) const {
+    arity(std::max<size_t>(op_.operands.size(), 1), 1);
+    dimension("the dimension", kind.dimension, operand().rank());
+    Dims shape = operand().shape;
+    int64_t total = 0;
+    for (size_t i = 0; i < op_.operands.size(); ++i) {
+      if (operand(i).rank() == operand().rank()) shape[kind.dimension] = operand(i).shape[kind.dimension];
+      expect_operand(i, operand().element, shape);
+      total += shape[kind.dimension];
+      if (total > kMaxElements) fail("the result has more elements than the limit of {}", kMaxElements);
+    }
+    shape[kind.dimension] = total;
+    expect_result(0, operand().element, shape);
+  }
+
+  void operator()(const DynamicSlice& /*kind*/) const {
+    start_indices(1);
+    expect_result(0, operand().element, result().shape);
+    fits("the slice sizes", result().shape, operand().shape);
+  }
+
+  void operator()(const DynamicUpdateSlice& /*kind*/) const {
+    start_indices(2);
+    expect_operand(1, operand().element, operand(1).shape);
+    fits("the update's sizes", operand(1).shape, operand().shape);
+    expect_result(0, operand().element, operand().shape);
+  }
+
+  void operator()(const Gather& kind) const {
+    arity(2, 1);
+    const Indexing indexing = check_indexing(kind.dims, kGatherNames, operand(), operand(1));
+    fits("slice_sizes", kind.slice_sizes, operand().shape);
+    for (int i = 0; i < operand().rank(); ++i) {
+      if (!has(indexing.dropped, i) || kind.slice_sizes[i] <= 1) continue;
+      fail("expected a slice size of at most 1 in the collapsed or batching dimension {}, found {}", i,
+           kind.slice_sizes[i]);
+    }
+    expect_result(0, operand().element, indexing.slices(without(kind.slice_sizes, indexing.dropped)));
+  }
+
+  void operator()(const Scatter& kind) const {
+    const size_t inputs = std::max<size_t>(op_.results.size(), 1);
+    arity(2 * inputs + 1, inputs, 1);
+    const Indexing indexing = check_indexing(kind.dims, kScatterNames, operand(), operand(inputs));
+    const TensorType& updates = operand(inputs + 1);
+    count("dimensions of the updates", updates.rank(), indexing.batch.size() + kind.dims.window.size());
+    const Dims window = without(updates.shape, ~indexing.window);
+    fits("the update window's sizes", window, without(operand().shape, indexing.dropped));
+    const Dims slices = indexing.slices(window);
+    for (size_t i = 0; i < inputs; ++i) {
+      expect_operand(i, operand(i).element, operand().shape);
+      expect_operand(inputs + 1 + i, operand(i).element, slices);
+      expect_result(i, operand(i).element, operand().shape);
+    }
+    combiner(inputs);
+  }
+
+  void operator()(const Reduce& kind) const {
+    const size_t inputs = std::max<size_t>(op_.results.size(), 1);
+    arity(2 * inputs, inputs, 1);
+    const Dims shape = without(operand().shape, ascending("dimensions", kind.dimensions, operand().rank()));
+    for (size_t i = 0; i < inputs; ++i) {
+      expect_operand(i, operand(i).element, operand().shape);
+      expect_operand(inputs + i, operand(i).element, {});
+      expect_result(i, operand(i).element, shape);
+    }
+    combiner(inputs);
+  }
+
+  void operator()(const DotGeneral& kind) const {
+    arity(2, 1);
+    const TensorType& lhs = operand(0);
+    const TensorType& rhs = operand(1);
+    const DimSet lhs_used = distinct("the lhs contracting dimensions", kind.lhs_contracting, lhs.rank(),
+                                     distinct("the lhs batching dimensions", kind.lhs_batching, lhs.rank()));
+    const DimSet rhs_used = distinct("the rhs contracting dimensions", kind.rhs_contracting, rhs.rank(),
+                                     distinct("the rhs batching dimensions", kind.rhs_batching, rhs.rank()));
+    paired("batching dimensions", lhs, kind.lhs_batching, rhs, kind.rhs_batching);
+    paired("contracting dimensions", lhs, kind.lhs_contracting, rhs, kind.rhs_contracting);
+    Dims shape;
+    for (const int64_t batching : kind.lhs_batching) shape.push_back(lhs.shape[batching]);
+    for (const int64_t extent : without(lhs.shape, lhs_used)) shape.push_back(extent);
+    for (const int64_t extent : without(rhs.shape, rhs_used)) shape.push_back(extent);
+    expect_result(0, result().element, shape);
+  }
+
+  void operator()(const Rebitcast& /*kind*/) const {
+    arity(1, 1);
+    const int from = bit_width(operand().element);
+    const int to = bit_width(result().element);
+    if (from == to) fail("expected types of different widths, found two of {} bits", from);
+    Dims shape = operand().shape;
+    if (from > to) {
+      shape.push_back(from / to);
+    } else if (shape.empty() || shape.back() != to / from) {
+      fail("expected an operand whose last dimension is {}, found {}", to / from, to_string(operand()));
+    } else {
+      shape.pop_back();
+    }
+    expect_result(0, result().element, shape);
+  }
+
+  void operator()(const ReducePrecision& kind) const {
+    arity(1, 1);
+    floats();
+    if (kind.exponent_bits < 1 || kind.mantissa_bits < 0 ||
+        std::max(kind.exponent_bits, kind.mantissa_bits) > INT32_MAX) {
+      fail("expected at least 1 exponent bit and 0 mantissa bits, each an i32, found e{}m{}", kind.exponent_bits,
+           kind.mantissa_bits);
+    }
+    expect_result(0, operand().element, operand().shape);
+  }
+
+  void operator()(const While& /*kind*/) const {
+    arity(op_.operands.size(), op_.operands.size(), 2);
+    const Region& condition = op_.regions[0];
+    match("results", op_.results, op_.operands, function_);
+    match("the condition's arguments", condition.parameters, op_.operands, function_);
+    count("the condition's results", condition.results.size(), 1);
+    expect("the condition's results", 0, type(condition.results[0]), ElementType::Bool, {});
+    match("the body's arguments", op_.regions[1].parameters, op_.operands, function_);
+    match("the body's results", op_.regions[1].results, op_.operands, function_);
+  }
+
+  void operator()(const Case& /*kind*/) const {
+    arity(1, op_.results.size(), std::max<size_t>(op_.regions.size(), 1));
+    expect_operand(0, ElementType::I32, {});
+    for (const Region& branch : op_.regions) {
+      count("a branch's arguments", branch.parameters.size(), 0);
+      match("a branch's results", branch.results, op_.results, function_);
+    }
+  }
+
+  void operator()(const Call& kind) const {
+    if (module_ == nullptr || kind.function >= module_->functions.size())
+      fail("there is no function {}", kind.function);
+    const Function& callee = module_->functions[kind.function];
+    count("regions", op_.regions.size(), 0);
+    match("operands", op_.operands, callee.body.parameters, callee);
+    match("results", op_.results, callee.body.results, callee);
+  }
+
+  void operator()(const Check& kind) const {
+    arity(2, 0);
+    expect_operand(1, operand().element, operand().shape);
+    if (kind.kind == Check::Kind::WithinUlps) floats();
+    if (kind.min_ulps > kind.max_ulps) fail("expected a range of ULPs, found {} to {}", kind.min_ulps, kind.max_ulps);
+    if (!(kind.tolerance >= 0)) fail("expected a tolerance of at least 0, found {}", kind.tolerance);
+  }
+
+  void operator()(const Matmul& kind) const {
+    arity(2, 1);
+    floats();
+    const MatmulSpec& spec = kind.spec;
+    for (size_t i = 0; i < 2; ++i) expect_operand(i, spec.element, operand(i).shape);
+    expect_result(0, spec.element, result().shape);
+    Wide elements = 1;
+    const auto include = [&](int64_t extent) {
+      if (extent < 0) fail("expected no negative extent, found {}", extent);
+      elements = std::min<Wide>(elements * extent, kMaxElements + 1);
+    };
+    include(spec.m);
+    include(spec.n);
+    for (const MatmulSpec::BatchAxis& axis : spec.batch) include(axis.extent);
+    count("elements of the result", result().elements(), static_cast<size_t>(elements));
+    include(spec.k);
+    if (elements == 0) return;  // Nothing is read.
+    view(0, spec.a, spec.m, spec.k, spec.batch, &MatmulSpec::BatchAxis::a_stride);
+    view(1, spec.b, spec.k, spec.n, spec.batch, &MatmulSpec::BatchAxis::b_stride);
+  }
+
+  void operator()(const Fused& kind) const {
+    if (!kind.fusion) fail("it has no body");
+    const Fusion& fusion = *kind.fusion;
+    arity(fusion.inputs, fusion.outputs);
+    const size_t slots = size_t{fusion.inputs} + fusion.outputs;
+    if (fusion.slots.size() < slots) fail("expected at least {} slots, found {}", slots, fusion.slots.size());
+    for (size_t i = 0; i < slots; ++i) {
+      const SlotInfo& slot = fusion.slots[i];
+      const TensorType& found = i < fusion.inputs ? operand(i) : result(i - fusion.inputs);
+      if (found.element == slot.type && found.elements() == slot.elements) continue;
+      fail("expected {} elements of type {} for slot {}, found {}", slot.elements, name_of(slot.type), i,
+           to_string(found));
+    }
+  }
+
+ private:
+  /// What a gather's or a scatter's dimension numbers say about its slices.
+  struct Indexing {
+    DimSet window;   // Of the slices.
+    DimSet dropped;  // The operand's dimensions that have no window dimension.
+    Dims batch;      // The extents of the slices' other dimensions.
+
+    Dims slices(const Dims& window_sizes) const {
+      Dims shape(batch.size() + window_sizes.size());
+      auto next_window = window_sizes.begin();
+      auto next_batch = batch.begin();
+      for (int64_t i = 0; i < std::ssize(shape); ++i) shape[i] = has(window, i) ? *next_window++ : *next_batch++;
+      return shape;
+    }
+  };
+
+  const TensorType& type(Value value) const { return function_.type(value); }
+  const TensorType& operand(size_t i = 0) const { return type(op_.operands[i]); }
+  const TensorType& result(size_t i = 0) const { return type(op_.results[i]); }
+
+  template <class... Args>
+  [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) const {
+    invalid(op_.location, "{}: {}", name_of(op_.kind), fmt::format(format, std::forward<Args>(args)...));
+  }
+
+  void count(std::string_view what, size_t found, size_t expected) const {
+    if (found != expected) fail("expected the number of {} to be {}, found {}", what, expected, found);
+  }
+
+  void arity(size_t operands, size_t results, size_t regions = 0) const {
+    count("operands", op_.operands.size(), operands);
+    count("results", op_.results.size(), results);
+    count("regions", op_.regions.size(), regions);
+  }
+
+  void expect(std::string_view what, size_t i, const TensorType& found, ElementType element, const Dims& shape) const {
+    if (found.element == element && found.shape == shape) return;
+    what.remove_suffix(1);  // The plural's "s".
+    fail("expected {} {} to be {}, found {}", what, i, to_string(TensorType{element, shape}), to_string(found));
+  }
+  void expect_operand(size_t i, ElementType element, const Dims& shape) const {
+    expect("operands", i, operand(i), element, shape);
+  }
+  void expect_result(size_t i, ElementType element, const Dims& shape) const {
+    expect("results", i, result(i), element, shape);
+  }
+
+  /// `values` have the types of `models`, which belong to `owner`.
+  void match(std::string_view what, const Values& values, const Values& models, const Function& owner) const {
+    count(what, values.size(), models.size());
+    for (size_t i = 0; i < values.size(); ++i) {
+      expect(what, i, type(values[i]), owner.type(models[i]).element, owner.type(models[i]).shape);
+    }
+  }
+
+  void floats() const {
+    if (!is_float(operand().element)) fail("expected an operand of floats, found {}", to_string(operand()));
+  }
+
+  void dimension(std::string_view what, int64_t found, int64_t rank) const {
+    if (found < 0 || found >= rank) fail("expected {} to be at least 0 and below {}, found {}", what, rank, found);
+  }
+
+  /// Adds `dims` to `taken`, which must not hold any of them.
+  DimSet distinct(std::string_view what, const Dims& dims, int64_t rank, DimSet taken = 0) const {
+    for (const int64_t each : dims) {
+      dimension(what, each, rank);
+      if (has(taken, each)) fail("dimension {}, in {} {}, is used twice", each, what, show(dims));
+      taken |= DimSet{1} << each;
+    }
+    return taken;
+  }
+
+  DimSet ascending(std::string_view what, const Dims& dims, int64_t rank, DimSet taken = 0) const {
+    if (!std::ranges::is_sorted(dims)) fail("expected {} in ascending order, found {}", what, show(dims));
+    return distinct(what, dims, rank, taken);
+  }
+
+  void fits(std::string_view what, const Dims& sizes, const Dims& shape) const {
+    if (std::ranges::equal(sizes, shape, [](int64_t size, int64_t extent) { return size >= 0 && size <= extent; }))
+      return;
+    fail("expected {} to fit in {}, found {}", what, show(shape), show(sizes));
+  }
+
+  /// The dimensions `a_dims` of `a` have the extents of the dimensions `b_dims` of `b`.
+  void paired(std::string_view what, const TensorType& a, const Dims& a_dims, const TensorType& b,
+              const Dims& b_dims) const {
+    if (std::ranges::equal(a_dims, b_dims, [&](int64_t i, int64_t j) { return a.shape[i] == b.shape[j]; })) return;
+    fail("expected {} of equal sizes, found {} of {} and {} of {}", what, show(a_dims), to_string(a), show(b_dims),
+         to_string(b));
+  }
+
+  /// The operands from `first` on are one integer scalar for each dimension of the first operand.
+  void start_indices(size_t first) const {
+    arity(first + (op_.operands.empty() ? 0 : operand().rank()), 1);
+    for (size_t i = first; i < op_.operands.size(); ++i) {
+      if (!is_integer(operand(i).element)) fail("expected an integer start index, found {}", to_string(operand(i)));
+      expect_operand(i, operand(first).element, {});
+    }
+  }
+
+  Indexing check_indexing(const IndexingDims& dims, const IndexingNames& names, const TensorType& input,
+                          const TensorType& indices) const {
+    if (!is_integer(indices.element)) fail("expected integer indices, found {}", to_string(indices));
+    dimension("index_vector_dim", dims.index_vector_dim, indices.rank() + 1);
+    const bool has_vector = dims.index_vector_dim < indices.rank();
+    const DimSet vector = has_vector ? DimSet{1} << dims.index_vector_dim : 0;
+    count(names.index_map, dims.index_map.size(), has_vector ? indices.shape[dims.index_vector_dim] : 1);
+
+    const DimSet batching = ascending(names.operand_batching, dims.operand_batching, input.rank());
+    distinct(names.index_map, dims.index_map, input.rank(), batching);
+    distinct(names.indices_batching, dims.indices_batching, indices.rank(), vector);
+    paired("batching dimensions", input, dims.operand_batching, indices, dims.indices_batching);
+
+    const DimSet dropped = ascending(names.collapsed, dims.collapsed, input.rank(), batching);
+    count(names.window, dims.window.size(), input.rank() - std::popcount(dropped));
+    Dims batch = without(indices.shape, vector);
+    const int64_t rank = std::ssize(batch) + std::ssize(dims.window);
+    if (rank > kMaxRank) fail("its slices have more dimensions than the limit of {}", kMaxRank);
+    return {ascending(names.window, dims.window, rank), dropped, std::move(batch)};
+  }
+
+  /// The region takes two scalars for each of the first `inputs` operands, and returns one.
+  void combiner(size_t inputs) const {
+    const Region& region = op_.regions[0];
+    count("the region's arguments", region.parameters.size(), 2 * inputs);
+    count("the region's results", region.results.size(), inputs);
+    for (size_t i = 0; i < 2 * inputs; ++i) {
+      expect("the region's arguments", i, type(region.parameters[i]), operand(i % inputs).element, {});
+    }
+    for (size_t i = 0; i < inputs; ++i)
+      expect("the region's results", i, type(region.results[i]), operand(i).element, {});
+  }
+
+  void view(size_t i, const MatmulSpec::View& matrix, int64_t rows, int64_t columns,
+            const std::vector<MatmulSpec::BatchAxis>& batch, int64_t MatmulSpec::BatchAxis::* batch_stride) const {
+    Wide first = matrix.offset;
+    Wide last = matrix.offset;
+    const auto include = [&](int64_t extent, int64_t stride) {
+      (stride < 0 ? first : last) += Wide{extent - 1} * stride;
+    };
+    include(rows, matrix.row_stride);
+    include(columns, matrix.column_stride);
+    for (const MatmulSpec::BatchAxis& axis : batch) include(axis.extent, axis.*batch_stride);
+    if (first >= 0 && last < operand(i).elements()) return;
+    fail("expected a view inside operand {}, {}, found one of its elements {} to {}", i, to_string(operand(i)), first,
+         last);
+  }
+
+  const Op& op_;
+  const Function& function_;
+  const Module* module_;
+};
+
+}  // namespace
+
+void verify_op(const Op& op, const Function& function, const Module* module) {
+  std::visit(OpVerifier(op, function, module), op.kind);
+}
+
+}  // namespace hotstart::graph

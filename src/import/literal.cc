@@ -1,0 +1,140 @@
+#include "import/literal.h"
+
+#include <algorithm>
+#include <charconv>
+#include <limits>
+#include <utility>
+
+namespace hotstart::import {
+namespace {
+
+using Bytes = std::vector<std::byte>;
+
+[[noreturn]] void out_of_range(const Scanner& in, const char* end, ElementType type) {
+  invalid(in.location(), "{} is out of range for {}", abbreviate({in.rest().data(), end}), name_of(type));
+}
+
+/// An integer, or the bits of a float. As in MLIR, a signed type also takes the unsigned spelling of its bits.
+Scalar read_bits(Scanner& in, ElementType type) {
+  const std::string_view text = in.rest();
+  const bool negative = text.starts_with('-');
+  std::string_view digits = text.substr(negative ? 1 : 0);
+  const bool hexadecimal = digits.starts_with("0x");
+  if (hexadecimal) digits.remove_prefix(2);
+  uint64_t magnitude = 0;
+  const char* const last = digits.data() + digits.size();
+  const auto [end, error] = std::from_chars(digits.data(), last, magnitude, hexadecimal ? 16 : 10);
+  if (error == std::errc::invalid_argument || (end != last && is_word_character(*end))) {
+    in.fail(fmt::format("a value of type {}", name_of(type)));
+  }
+  const uint64_t mask = std::numeric_limits<uint64_t>::max() >> (64 - bit_width(type));
+  const uint64_t most_negative = is_signed(type) ? mask / 2 + 1 : 0;
+  if (error != std::errc() || magnitude > (negative ? most_negative : mask)) out_of_range(in, end, type);
+  in.advance(end - text.data());
+  return {type, (negative ? -magnitude : magnitude) & mask};
+}
+
+template <class T>
+Scalar read_decimal(Scanner& in) {
+  const std::string_view text = in.rest();
+  const char* const last = text.data() + text.size();
+  T value = 0;
+  const auto [end, error] = std::from_chars(text.data(), last, value);
+  if (error == std::errc::invalid_argument) in.fail(fmt::format("a value of type {}", name_of(element_type_of<T>())));
+  if (error != std::errc()) {
+    // It rounds to zero or to an infinity; a wider type tells which.
+    long double wide = 0;
+    if (std::from_chars(text.data(), last, wide).ec != std::errc()) out_of_range(in, end, element_type_of<T>());
+    value = static_cast<T>(wide);
+  }
+  in.advance(end - text.data());
+  return Scalar::of(value);
+}
+
+void append(Bytes& bytes, Scalar value) {
+  const auto* first = reinterpret_cast<const std::byte*>(&value.bits);
+  bytes.insert(bytes.end(), first, first + size_of(value.type));
+}
+
+void read_nested(Scanner& in, const TensorType& type, int dimension, Bytes& bytes) {
+  if (dimension == type.rank()) return append(bytes, read_scalar(in, type.element));
+  const Location location = in.location();
+  int64_t count = 0;
+  in.list('[', ']', [&] {
+    read_nested(in, type, dimension + 1, bytes);
+    ++count;
+  });
+  if (count != type.shape[dimension]) {
+    invalid(location, "expected {} elements in dimension {} of {}, found {}", type.shape[dimension], dimension,
+            to_string(type), count);
+  }
+}
+
+/// False if a character is not a digit. It has no branches, so that it runs in vectors.
+bool decode_hexadecimal(const char* __restrict digits, std::byte* __restrict bytes, size_t count) {
+  uint8_t bad = 0;
+  const auto nibble = [&bad](uint8_t c) {
+    const uint8_t decimal = c - '0';
+    const uint8_t letter = (c | 0x20) - 'a';
+    bad |= static_cast<uint8_t>(decimal > 9) & static_cast<uint8_t>(letter > 5);
+    return std::min<uint8_t>(decimal, letter + 10);
+  };
+  for (size_t i = 0; i < count; ++i) {
+    bytes[i] = static_cast<std::byte>(nibble(digits[2 * i]) << 4 | nibble(digits[2 * i + 1]));
+  }
+  return bad == 0;
+}
+
+/// MLIR writes a byte for each bool or, in older releases, a bit.
+Bytes unpack_bools(Bytes bytes, int64_t elements) {
+  if (elements > 1 && std::ssize(bytes) == ceil_div(elements, 8)) {
+    Bytes bools(elements);
+    for (int64_t i = 0; i < elements; ++i) bools[i] = (bytes[i / 8] >> (i % 8)) & std::byte{1};
+    return bools;
+  }
+  for (std::byte& byte : bytes) byte = static_cast<std::byte>(byte != std::byte{0});
+  return bytes;
+}
+
+Bytes read_string(Scanner& in, const TensorType& type) {
+  const Location location = in.location();
+  const std::string_view text = in.string();
+  const bool well_formed = text.starts_with("0x") && text.size() % 2 == 0;
+  Bytes bytes(well_formed ? text.size() / 2 - 1 : 0);
+  if (!well_formed || !decode_hexadecimal(text.substr(2).data(), bytes.data(), bytes.size())) {
+    invalid(location, "expected \"0x\" and then pairs of hexadecimal digits in this string");
+  }
+  if (type.element == ElementType::Bool) bytes = unpack_bools(std::move(bytes), type.elements());
+  if (std::ssize(bytes) != type.bytes() && std::ssize(bytes) != size_of(type.element)) {
+    invalid(location, "expected {} bytes for {}, found {}", type.bytes(), to_string(type), bytes.size());
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Scalar read_scalar(Scanner& in, ElementType type) {
+  if (type == ElementType::Bool) {
+    if (in.accept("true")) return Scalar::of(true);
+    if (in.accept("false")) return Scalar::of(false);
+  }
+  if (!is_float(type) || in.rest().starts_with("0x")) return read_bits(in, type);
+  return type == ElementType::F32 ? read_decimal<float>(in) : read_decimal<double>(in);
+}
+
+graph::Constant read_literal(Scanner& in, const TensorType& type) {
+  in.expect('<');
+  Bytes bytes;
+  if (in.peek() == '"') {
+    bytes = read_string(in, type);
+  } else if (in.peek() == '[') {
+    bytes.reserve(std::min(type.elements(), std::ssize(in.rest()) / 2) * size_of(type.element));
+    read_nested(in, type, 0, bytes);
+  } else if (in.peek() != '>' || type.elements() != 0) {
+    append(bytes, read_scalar(in, type.element));
+  }
+  in.expect('>');
+  return {std::make_shared<const Bytes>(std::move(bytes))};
+}
+
+}  // namespace hotstart::import
