@@ -6,6 +6,8 @@ weights.npz  the trained weights, in the order of the program's arguments
 points.npz   points that training did not see, and their labels
 """
 
+from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 
 import jax
@@ -50,7 +52,7 @@ def classify(layers: Layers, points: Array, labels: Array) -> tuple[Array, Array
 
 def main() -> None:
     rng = np.random.default_rng(0)
-    shapes = zip(WIDTHS[:-1], WIDTHS[1:], strict=True)
+    shapes = pairwise(WIDTHS)
     layers = [(jnp.asarray(rng.normal(0, (2 / m) ** 0.5, (m, n))), jnp.zeros(n)) for m, n in shapes]
     velocity = jax.tree.map(jnp.zeros_like, layers)
     for _ in range(3000):
@@ -59,7 +61,8 @@ def main() -> None:
     folder = Path(__file__).parent
     points, labels = spirals(rng, 2000)
     # Debug information names the arguments. Without tracebacks it holds no path of this machine.
-    jax.config.update("jax_traceback_in_locations_limit", 0)
+    configure: Callable[[str, object], None] = jax.config.update
+    configure("jax_traceback_in_locations_limit", 0)
     (folder / "model.mlir").write_text(classify.lower(layers, points, labels).as_text(debug_info=True))
     np.savez(folder / "weights.npz", *jax.tree.leaves(layers))
     np.savez(folder / "points.npz", points=points, labels=labels)

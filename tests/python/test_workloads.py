@@ -1,0 +1,35 @@
+"""The benchmark's workloads agree with XLA:CPU, and their bits depend on neither threads nor instruction set."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from against_xla import SUPPORTED, check, run_hotstart
+from export import export, stablehlo
+from workloads import SUITE
+
+VARIANTS = [("--threads", "2"), ("--threads", "5"), ("--isa", "avx2"), ("--isa", "baseline")]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    yield tmp_path / "workload"
+    shutil.rmtree(tmp_path / "workload")  # The workloads take hundreds of megabytes in all.
+
+
+def bits(arrays):
+    return [array.tobytes() for array in arrays]
+
+
+@pytest.mark.parametrize("name", SUPPORTED)
+def test_workload(name, folder):
+    workload = SUITE[name]
+    export(workload, "hotstart", folder)
+    program = Path(folder, "program.mlir")
+    for text in dict.fromkeys([program.read_text(), stablehlo(workload, "cpu")]):
+        program.write_text(text)
+        reference = run_hotstart(folder, "--threads", "1")
+        check(reference, folder, workload.tol)
+        differing = [flags for flags in VARIANTS if bits(run_hotstart(folder, *flags)) != bits(reference)]
+        assert not differing
