@@ -1,0 +1,138 @@
+#include "runtime/executable.h"
+
+#include <algorithm>
+
+#include "graph/fusion.h"
+#include "runtime/code.h"
+#include "runtime/lowering.h"
+#include "runtime/record.h"
+
+namespace hotstart::runtime {
+namespace {
+
+/// In the units of graph::work_of. Less work than this takes about as long as waking another thread and being woken.
+constexpr double kMaxShortWork = 2e6;
+
+/// A loop is open-ended.
+bool is_short(const Schedule& schedule) {
+  constexpr double kWorkPerThunk = 200;
+  const auto elements = [&](BufferId id) { return static_cast<double>(schedule.buffer(id).elements); };
+  const Overloaded work_of{
+      [](const Launch& t) { return static_cast<double>(graph::work_of(*t.fusion)); },
+      [&](const Matmul& t) { return elements(t.out) * static_cast<double>(t.spec.k + 1); },
+      [&](const Copy& t) { return elements(t.to); },
+      [&](const Fill& t) { return elements(t.to); },
+      [&](const Check& t) { return elements(t.actual) * kWorkPerThunk; },
+      [](const While&) { return kMaxShortWork; },
+      [](const Case&) { return 0.0; },
+  };
+  double work = 0;
+  for (const Thunk& outer : schedule.thunks) {
+    walk(outer, [&](const Thunk& thunk) { work += kWorkPerThunk + std::visit(work_of, thunk.kind); });
+  }
+  return work < kMaxShortWork;
+}
+
+std::vector<TensorType> types_of(const graph::Function& function, const graph::Values& values) {
+  std::vector<TensorType> types;
+  types.reserve(values.size());
+  for (const graph::Value value : values) types.push_back(function.type(value));
+  return types;
+}
+
+bool is_reached(const hal::Timepoint& point) {
+  if (point.semaphore == nullptr) return true;
+  const uint64_t word = point.semaphore->query();
+  return word < hal::Semaphore::kFailureValue && word >= point.value;
+}
+
+/// Tells which arguments may be overwritten: one that is donated must not also be passed in another place.
+class Donations {
+ public:
+  explicit Donations(std::span<const Argument> arguments) {
+    if (std::ranges::none_of(arguments, &Argument::donate)) return;
+    allocations_.reserve(arguments.size());
+    for (const Argument& argument : arguments) allocations_.push_back(argument.buffer.allocation().get());
+    std::ranges::sort(allocations_);
+  }
+
+  bool may_overwrite(const Argument& argument) const {
+    return argument.donate && std::ranges::equal_range(allocations_, argument.buffer.allocation().get()).size() == 1;
+  }
+
+ private:
+  std::vector<hal::Allocation*> allocations_;
+};
+
+}  // namespace
+
+Executable Executable::compile(graph::Module module, hal::Device& device, ThreadPool& pool,
+                               const CompileOptions& options, std::shared_ptr<const Source> source) {
+  graph::Function function = passes::optimise(std::move(module), pass_options(options));
+  passes::fuse(function, pass_options(options));
+  const Schedule schedule = make_schedule(function, options);
+  const SlotLayout layout(schedule, function.parameters.size());
+
+  Executable executable;
+  executable.parameters_ = function.parameters;
+  executable.parameter_types_ = types_of(function, function.body.parameters);
+  executable.result_types_ = types_of(function, function.body.results);
+  executable.device_ = &device;
+  executable.commands_ =
+      record(schedule, layout, load_code(schedule, device, pool, options), device, std::move(source));
+  for (const BufferId id : layout.outputs) {
+    const Buffer& buffer = schedule.buffer(id);
+    executable.outputs_.push_back({.bytes = buffer.bytes()});
+    if (buffer.storage == Storage::Donated) executable.outputs_.back().donor = buffer.parameter;
+  }
+  for (const BufferId result : schedule.results) executable.result_slots_.push_back(layout.slot_of_output(result));
+  executable.temporary_bytes_ = schedule.arena_bytes;
+  executable.subnormals_ = options.subnormals;
+  executable.is_short_ = is_short(schedule);
+  return executable;
+}
+
+void Executable::check_arguments(std::span<const Argument> arguments) const {
+  if (arguments.size() != parameter_types_.size()) {
+    invalid({}, "the program takes {} arguments, but was given {}", parameter_types_.size(), arguments.size());
+  }
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const TensorType& type = parameter_types_[i];
+    if (arguments[i].buffer.size() != type.bytes()) {
+      invalid({}, "argument {} has {} bytes, but {} takes {}", i, arguments[i].buffer.size(), to_string(type),
+              type.bytes());
+    }
+  }
+}
+
+Execution Executable::launch(std::span<const Argument> arguments, const LaunchOptions& options) const {
+  check_arguments(arguments);
+  Execution execution{.done = {std::make_shared<hal::Semaphore>()}};
+  hal::Submission submission{.signals = {execution.done},
+                             .commands = commands_,
+                             .subnormals = subnormals_,
+                             .allow_inline = options.run_inline || is_short_,
+                             .stop = options.stop};
+
+  std::vector<hal::Buffer>& bindings = submission.bindings;
+  bindings.reserve(arguments.size() + outputs_.size() + 1);
+  for (const Argument& argument : arguments) {
+    bindings.push_back(argument.buffer);
+    if (!is_reached(argument.ready)) submission.waits.push_back(argument.ready);
+  }
+  const Donations donations(arguments);
+  for (const Output& output : outputs_) {
+    const bool in_place = output.donor && donations.may_overwrite(arguments[*output.donor]);
+    bindings.push_back(in_place ? arguments[*output.donor].buffer
+                                : device_->allocate(output.bytes, hal::Placement::Device));
+  }
+  bindings.push_back(temporary_bytes_ > 0 ? device_->reserve(temporary_bytes_) : hal::Buffer());
+  if (temporary_bytes_ > 0) submission.commit = submission.release = {bindings.back()};
+
+  execution.results.reserve(result_slots_.size());
+  for (const uint32_t slot : result_slots_) execution.results.push_back(bindings[slot]);
+  device_->queue(0).submit(std::move(submission));
+  return execution;
+}
+
+}  // namespace hotstart::runtime

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "kernel/ir.h"
+#include "runtime/thunk.h"
+
+namespace hotstart::runtime {
+
+/// Sets While::kernel on the outermost loops that one thread runs best as one piece of code: those of small fusions,
+/// copies, fills and control flow, up to a limit on the size of the code.
+void choose_loop_kernels(Schedule& schedule);
+
+/// The kernel of a chosen loop, not yet split. Its entry takes the bound buffers of `loop.kernel`, in their order.
+kernel::Module lower_loop(const Schedule& schedule, const While& loop, Isa isa);
+
+}  // namespace hotstart::runtime

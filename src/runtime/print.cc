@@ -1,0 +1,102 @@
+#include <fmt/format.h>
+
+#include <iterator>
+
+#include "runtime/check.h"
+#include "runtime/fusion_table.h"
+#include "runtime/thunk.h"
+
+namespace hotstart::runtime {
+namespace {
+
+std::string name(BufferId buffer) { return fmt::format("b{}", buffer.index); }
+
+std::string names(const BufferIds& buffers) {
+  std::string text;
+  for (const BufferId buffer : buffers) text += (text.empty() ? "" : ", ") + name(buffer);
+  return text;
+}
+
+std::string place_of(const Buffer& buffer) {
+  switch (buffer.storage) {
+    case Storage::Parameter: return fmt::format("parameter {}", buffer.parameter);
+    case Storage::Donated: return fmt::format("donated parameter {}", buffer.parameter);
+    case Storage::Constant: return "constant";
+    case Storage::Result: return "result";
+    case Storage::Temporary: return fmt::format("arena + {}", buffer.offset);
+  }
+  UNREACHABLE();
+}
+
+class Printer {
+ public:
+  std::string print(const Schedule& schedule) && {
+    line({}, "arena of {} bytes", schedule.arena_bytes);
+    for (size_t i = 0; i < schedule.buffers.size(); ++i) {
+      const Buffer& buffer = schedule.buffers[i];
+      line({}, "{}: {}[{}], {}", name(BufferId(i)), name_of(buffer.element), buffer.elements, place_of(buffer));
+    }
+    text_ += '\n';
+    for (const Thunk& thunk : schedule.thunks) print(thunk);
+    line({}, "return{}{}", schedule.results.empty() ? "" : " ", names(schedule.results));
+    return std::move(text_);
+  }
+
+ private:
+  template <class... Args>
+  void line(Location location, fmt::format_string<Args...> format, Args&&... args) {
+    text_.append(indent_, ' ');
+    fmt::format_to(std::back_inserter(text_), format, std::forward<Args>(args)...);
+    if (location.line != 0) fmt::format_to(std::back_inserter(text_), "  // {}:{}", location.line, location.column);
+    text_ += '\n';
+  }
+
+  void print(const Thunks& region) {
+    indent_ += 2;
+    for (const Thunk& thunk : region) print(thunk);
+    indent_ -= 2;
+  }
+
+  void print(const Thunk& thunk) {
+    std::visit([&](const auto& kind) { print(kind, thunk.location); }, thunk.kind);
+  }
+
+  void print(const Launch& t, Location at) {
+    line(at, "{} = launch fusion{}({})", names(t.outputs), fusions_.number(t.fusion), names(t.inputs));
+  }
+  void print(const Matmul& t, Location at) {
+    std::string batch;
+    for (const auto& axis : t.spec.batch) batch += fmt::format("{}x", axis.extent);
+    line(at, "{} = matmul {}{}x{}x{}({}, {})", name(t.out), batch, t.spec.m, t.spec.n, t.spec.k, name(t.a), name(t.b));
+  }
+  void print(const Copy& t, Location at) { line(at, "{} = copy {}", name(t.to), name(t.from)); }
+  void print(const Fill& t, Location at) { line(at, "{} = fill {}", name(t.to), element_text(t.value)); }
+  void print(const Check& t, Location at) { line(at, "check {}, {}", name(t.actual), name(t.expected)); }
+
+  void print(const While& t, Location at) {
+    line(at, "while {}{{", t.kernel ? "as one kernel " : "");
+    print(t.condition);
+    line({}, "}} {} do {{", name(t.predicate));
+    print(t.body);
+    line({}, "}}");
+  }
+
+  void print(const Case& t, Location at) {
+    line(at, "case {} {{", name(t.index));
+    for (size_t i = 0; i < t.branches.size(); ++i) {
+      if (i > 0) line({}, "}} {{");
+      print(t.branches[i]);
+    }
+    line({}, "}}");
+  }
+
+  std::string text_;
+  size_t indent_ = 0;
+  FusionTable fusions_;
+};
+
+}  // namespace
+
+std::string to_string(const Schedule& schedule) { return Printer().print(schedule); }
+
+}  // namespace hotstart::runtime

@@ -1,0 +1,18 @@
+#include "runtime/thunk.h"
+
+namespace hotstart::runtime {
+
+Uses uses_of(const Thunk& thunk) {
+  return std::visit(Overloaded{
+                        [](const Launch& t) { return Uses{.reads = t.inputs, .writes = t.outputs}; },
+                        [](const Matmul& t) { return Uses{.reads = {t.a, t.b}, .writes = {t.out}}; },
+                        [](const Copy& t) { return Uses{.reads = {t.from}, .writes = {t.to}}; },
+                        [](const Fill& t) { return Uses{.writes = {t.to}}; },
+                        [](const Check& t) { return Uses{.reads = {t.actual, t.expected}}; },
+                        [](const While& t) { return Uses{.reads = {t.predicate}}; },
+                        [](const Case& t) { return Uses{.reads = {t.index}}; },
+                    },
+                    thunk.kind);
+}
+
+}  // namespace hotstart::runtime
