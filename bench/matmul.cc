@@ -1,4 +1,5 @@
-// Times the matrix product beside OpenBLAS. The two take turns, and each figure is the best of its samples.
+// Times the matrix product beside OpenBLAS. The two take turns, and each figure is the best of its samples: CPU
+// time on one thread, wall time on more.
 //
 //     matmul_bench [THREADS [FILTER]]      FILTER picks the rows whose label contains it
 
@@ -11,6 +12,7 @@
 #include <chrono>
 #include <cmath>
 #include <cstdlib>
+#include <ctime>
 #include <memory>
 #include <random>
 #include <string>
@@ -70,11 +72,17 @@ void blas_product(Shape s, bool transpose_a, bool transpose_b, const T* a, const
   }
 }
 
+double seconds_on(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+}
+
 template <class F>
-double seconds_per_call(int calls, const F& f) {
-  const auto start = std::chrono::steady_clock::now();
+double seconds_per_call(clockid_t clock, int calls, const F& f) {
+  const double start = seconds_on(clock);
   for (int i = 0; i < calls; ++i) f();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / calls;
+  return (seconds_on(clock) - start) / calls;
 }
 
 template <class T>
@@ -110,12 +118,13 @@ void measure(Shape s, std::string_view transposes, std::string_view filter, Thre
   const int calls = static_cast<int>(std::ceil(kFlopsPerSample / flops));
   // With threads each side takes one long turn, since idle workers of OpenBLAS hold their cores for a while.
   const int turns = pool.threads() == 1 ? kSamples : 1;
+  const clockid_t clock = pool.threads() == 1 ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;
   double ours = INFINITY;
   double blas = INFINITY;
   for (int turn = 0; turn < turns; ++turn) {
     if (turns == 1) std::this_thread::sleep_for(std::chrono::milliseconds(150));
-    for (int i = 0; i < kSamples / turns; ++i) ours = std::min(ours, seconds_per_call(calls, run_ours));
-    for (int i = 0; i < kSamples / turns; ++i) blas = std::min(blas, seconds_per_call(calls, run_blas));
+    for (int i = 0; i < kSamples / turns; ++i) ours = std::min(ours, seconds_per_call(clock, calls, run_ours));
+    for (int i = 0; i < kSamples / turns; ++i) blas = std::min(blas, seconds_per_call(clock, calls, run_blas));
   }
   fmt::print("{:<26}{:>11.2f}{:>10.1f}{:>10.1f}{:>8.2f}\n", label, ours * 1e6, flops / ours / 1e9, flops / blas / 1e9,
              blas / ours);

@@ -2,6 +2,8 @@
 
 #include "library/matmul_kernels.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -39,11 +41,19 @@ constexpr int64_t kTileColumns = kTileVectors * kLanes<T>;
 // A single row needs this many vectors to hide the latency of its chains.
 constexpr int kRowVectors = 8;
 
-// A tile's rows of `a` stay in the L1 cache while a packed block of `b` streams past them from L2.
-constexpr int64_t kBlockDepth = 256;
-constexpr int64_t kPackedBBytes = int64_t{256} << 10;
-constexpr int64_t kPackedABytes = int64_t{1536} << 10;
+// A packed block of `b` takes half of the L2 cache, and every strip of `a` passes over it. Deep blocks spare passes
+// over the result; a packed `a` has shallow ones, so that many rows fit.
+constexpr int64_t kBlockDepth = 1024;
+constexpr int64_t kPackedADepth = 256;
+constexpr int64_t kPackedBBytes = int64_t{HWY_TARGET == HWY_AVX3 ? 512 : 256} << 10;
+constexpr int64_t kHugePageBytes = int64_t{2} << 20;
+constexpr int64_t kPackedABytes = kHugePageBytes - kPackedBBytes;
 constexpr int64_t kL1Bytes = int64_t{32} << 10;
+
+// An `a` that is not contiguous in k repays packing only if many tiles use each strip, and more still if its columns
+// are close. Otherwise shallow blocks keep a strip's cache lines at hand.
+constexpr int64_t kScatteredADepth = 128;
+constexpr int64_t kCloseColumnBytes = 1024;
 
 // Up to this many rows use `b` too few times to repay packing it. They read it in place, in so few rows at a time that
 // the hardware's prefetcher follows each.
@@ -139,6 +149,8 @@ HWY_NOINLINE void multiply_tiles(const Strip<T>& strip, const T* b_tile, T* out,
     const T* b = b_tile;
     HWY_UNROLL(2)
     for (int64_t left = s.depth; left > 0; --left, a += s.a.column_stride, b += s.b_row_stride) {
+      // Hides the pointer's course from the compiler, which would reach the rows by one chain of dependent additions.
+      asm("" : "+r"(a));
       Vector<T> terms[Vectors];
       HWY_UNROLL(8)
       for (int v = 0; v < Vectors; ++v) {
@@ -158,7 +170,7 @@ HWY_NOINLINE void multiply_tiles(const Strip<T>& strip, const T* b_tile, T* out,
       HWY_UNROLL(8)
       for (int v = 0; v < Vectors; ++v) {
         T* to = out + row * s.out_row_stride + v * kLanes<T>;
-        if (Ragged && v == Vectors - 1) {
+        if (Ragged && v == Vectors - 1 && last_lanes < kLanes<T>) {
           store_first(sums[row][v], to, last_lanes);
         } else {
           hn::StoreU(sums[row][v], d, to);
@@ -205,20 +217,24 @@ constexpr int64_t strip_rows(int64_t rows_left) {
 // ---------------------------------------------------------------------------------------------------------------------
 // Packing
 
-struct PackedBlocks {
-  alignas(64) std::byte b[kPackedBBytes];
-  alignas(64) std::byte a[kPackedABytes];
+/// One huge page, within which a block covers the sets of the L2 cache evenly.
+struct alignas(kHugePageBytes) PackedBlocks {
+  std::byte b[kPackedBBytes];
+  std::byte a[kPackedABytes];
 };
 
-/// The calling thread's. Only the pages that get used take memory.
+/// The calling thread's.
 PackedBlocks& packed_blocks() {
   thread_local std::unique_ptr<PackedBlocks> blocks;
-  if (!blocks) blocks = std::make_unique_for_overwrite<PackedBlocks>();
+  if (!blocks) {
+    blocks = std::make_unique_for_overwrite<PackedBlocks>();
+    madvise(blocks.get(), sizeof(PackedBlocks), MADV_HUGEPAGE);
+  }
   return *blocks;
 }
 
 /// Packing goes through this many source rows at a time, so that both its reads and its writes come in runs.
-constexpr int64_t kPackRows = 8;
+constexpr int64_t kPackRows = 16;
 
 template <class T>
 void copy_elements(Matrix<const T> from, int64_t rows, int64_t columns, T* to, int64_t to_row_stride) {
@@ -288,6 +304,7 @@ void pack_b(Matrix<const T> b, int64_t depth, int64_t columns, T* packed) {
         const T* from = b.data + first * b.row_stride + tile;
         T* to = packed + tile * depth + first * kWidth;
         for (int64_t row = 0; row < rows; ++row, from += b.row_stride, to += kWidth) {
+          if (first + kPackRows + row < depth) __builtin_prefetch(from + kPackRows * b.row_stride);
           HWY_UNROLL(4)
           for (int64_t i = 0; i < kWidth; i += kLanes<T>) hn::Store(hn::LoadU(d, from + i), d, to + i);
         }
@@ -317,6 +334,7 @@ void pack_a(Matrix<const T> a, int64_t rows, int64_t depth, T* packed) {
       const Matrix<const T> from = a.from(row, first);
       T* to = packed + row * depth + first * height;
       if (a.row_stride == 1 && height == kTileRows) {
+        HWY_UNROLL(4)
         for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * kTileRows, from.at(0, i), kTileRows * sizeof(T));
       } else {
         copy_elements(from.transposed(), count, height, to, height);
@@ -333,6 +351,11 @@ void pack_a(Matrix<const T> a, int64_t rows, int64_t depth, T* packed) {
 template <class T>
 bool fits_l1(int64_t rows, int64_t stride) {
   return std::abs(stride) <= kL1Bytes && rows * std::abs(stride) <= kL1Bytes / int64_t{sizeof(T)};
+}
+
+template <class T>
+bool strips_stay_cached(const Product<T>& p) {
+  return std::abs(p.a.column_stride) <= 1 || fits_l1<T>(p.k, p.a.column_stride);
 }
 
 /// The size of the fewest equal blocks that cover `extent`: a multiple of `unit`, and at most `limit`.
@@ -393,9 +416,13 @@ void multiply_block(const Product<T>& p, bool resume, const T* packed_a, T* pack
 template <class T>
 void multiply_packed(const Product<T>& p) {
   PackedBlocks& blocks = packed_blocks();
-  const int64_t block_depth = block_size(p.k, kBlockDepth, 16);
   // A tile broadcasts single elements of `a`, so any layout serves that keeps a strip in the cache.
-  const bool packs_a = std::abs(p.a.column_stride) > 1 && !fits_l1<T>(block_depth, p.a.column_stride);
+  const bool scattered_a = !strips_stay_cached(p);
+  const bool close_columns = std::abs(p.a.column_stride) <= kCloseColumnBytes / int64_t{sizeof(T)};
+  const bool packs_a = scattered_a && p.n > (close_columns ? 16 : 4) * kTileColumns<T>;
+  int64_t max_depth = kBlockDepth;
+  if (scattered_a) max_depth = packs_a ? kPackedADepth : kScatteredADepth;
+  const int64_t block_depth = block_size(p.k, max_depth, 16);
   T* packed_a = packs_a ? reinterpret_cast<T*>(blocks.a) : nullptr;
   const int64_t block_rows =
       packs_a ? block_size(p.m, kPackedABytes / int64_t{sizeof(T)} / block_depth, kTileRows) : p.m;
@@ -416,9 +443,7 @@ void multiply_packed(const Product<T>& p) {
 template <class T>
 void multiply_chained(const Product<T>& p) {
   if (p.b.column_stride == 1 || p.n == 1) {
-    const bool small_b = fits_l1<T>(p.k, p.b.row_stride);
-    const bool cached_a = std::abs(p.a.column_stride) <= 1 || fits_l1<T>(p.k, p.a.column_stride);
-    if (small_b && cached_a) return multiply_in_place(p, p.k);
+    if (fits_l1<T>(p.k, p.b.row_stride) && strips_stay_cached(p)) return multiply_in_place(p, p.k);
     if (p.m <= kFewRows) return multiply_in_place(p, p.n <= kRowVectors * kLanes<T> ? kBlockDepth : kStreamDepth);
   }
   multiply_packed(p);
