@@ -47,6 +47,7 @@ void fill(ThreadPool& pool, void* target, int64_t length, uint64_t pattern) {
 }
 
 void copy(ThreadPool& pool, void* target, const void* source, int64_t length) {
+  if (target == source) return;
   const auto transfer = [=](int64_t offset, int64_t size) {
     std::memmove(static_cast<std::byte*>(target) + offset, static_cast<const std::byte*>(source) + offset, size);
   };
