@@ -1,11 +1,30 @@
 #pragma once
 
+// The text form of the kernel IR. An instruction takes one line, apart from its blocks:
+//
+//   entry host @scale(%x: f32*) {                  // A function is `host`, `kernel` or `device`.
+//     %n: i64 = constant [64]
+//     %zero: i64 = constant [0]
+//     %half: f32x8 = constant [0.5]                // A float may also be given by its bits, as 0x3f000000.
+//     for %zero, %n [8] (%i: i64) {                // results = opcode @function operands [immediates] blocks
+//       %v: f32x8 = load %x, %i [1]
+//       %w: f32x8 = mul %v, %half
+//       store %x, %i, %w [1]
+//     }                                            // A block that gives values ends with `yield %a, %b`.
+//   }
+
 #include <string>
 #include <string_view>
 
 #include "kernel/ir.h"
 
 namespace hotstart::kernel {
+
+/// The parser refuses blocks that nest deeper.
+constexpr int kMaxTextNesting = 256;
+
+/// "f32", "f32x8" or "f32*".
+std::string to_string(Type type);
 
 /// Values are numbered in the order of their definitions, so equal modules print alike.
 std::string to_string(const Module& module);

@@ -1,10 +1,16 @@
 #pragma once
 
+#include <span>
+
 #include "kernel/ir.h"
 
 namespace hotstart::kernel {
 
-/// Checks types, scopes and function kinds. Throws an Error that names the function and the instruction.
-void verify(const Module& module);
+/// The most that the Allocas of one function may take together, as they live on a thread's stack.
+constexpr int64_t kMaxAllocaBytes = int64_t{4} << 20;
+
+/// Checks types, scopes and function kinds. Throws an Error that names the function and the instruction. `locations`,
+/// if given, holds the place of each function and each instruction, in the order of the text form.
+void verify(const Module& module, std::span<const Location> locations = {});
 
 }  // namespace hotstart::kernel

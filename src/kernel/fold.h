@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "kernel/ir.h"
+
+namespace hotstart::kernel {
+
+/// One lane of a lanewise op. Nothing, if the op would compute with floats or its result is not defined.
+std::optional<Scalar> fold(Opcode opcode, ElementType result, std::span<const Scalar> operands);
+
+}  // namespace hotstart::kernel
