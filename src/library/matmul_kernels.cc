@@ -5,11 +5,9 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <array>
-#include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <memory>
-#include <utility>
 
 #include "base/types.h"
 
@@ -19,18 +17,12 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "library/matmul_laned-inl.h"
+#include "library/vectors-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace hotstart::library::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
-
-template <class T>
-using Tag = hn::ScalableTag<T>;
-template <class T>
-using Vector = hn::Vec<Tag<T>>;
-template <class T>
-constexpr int64_t kLanes = hn::MaxLanes(Tag<T>());
 
 // A tile of the result lives in registers: 12 of AVX2's 16, or 24 of AVX-512's 32.
 constexpr int kTileRows = 6;
@@ -59,53 +51,6 @@ constexpr int64_t kCloseColumnBytes = 1024;
 // the hardware's prefetcher follows each.
 constexpr int64_t kFewRows = 12;
 constexpr int64_t kStreamDepth = 8;
-
-// ---------------------------------------------------------------------------------------------------------------------
-// Vector operations
-
-#if HWY_NATIVE_FMA
-template <class T>
-HWY_INLINE Vector<T> fused_multiply_add(Vector<T> a, Vector<T> b, Vector<T> c) {
-  return hn::MulAdd(a, b, c);
-}
-#else
-// Highway's MulAdd rounds twice on this target.
-template <class T>
-HWY_NOINLINE Vector<T> fused_multiply_add(Vector<T> a, Vector<T> b, Vector<T> c) {
-  const Tag<T> d;
-  std::array<T, kLanes<T>> x, y, z;
-  hn::StoreU(a, d, x.data());
-  hn::StoreU(b, d, y.data());
-  hn::StoreU(c, d, z.data());
-  for (int64_t i = 0; i < kLanes<T>; ++i) z[i] = std::fma(x[i], y[i], z[i]);
-  return hn::LoadU(d, z.data());
-}
-#endif
-
-// These two touch no memory past the first `count` lanes, which Highway's masked forms ensure on some targets only.
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-template <class T>
-HWY_INLINE Vector<T> load_first(const T* from, int64_t count) {
-  return hn::MaskedLoad(hn::FirstN(Tag<T>(), count), Tag<T>(), from);
-}
-template <class T>
-HWY_INLINE void store_first(Vector<T> value, T* to, int64_t count) {
-  hn::BlendedStore(value, hn::FirstN(Tag<T>(), count), Tag<T>(), to);
-}
-#else
-template <class T>
-HWY_NOINLINE Vector<T> load_first(const T* from, int64_t count) {
-  std::array<T, kLanes<T>> lanes{};
-  std::copy_n(from, count, lanes.data());
-  return hn::LoadU(Tag<T>(), lanes.data());
-}
-template <class T>
-HWY_NOINLINE void store_first(Vector<T> value, T* to, int64_t count) {
-  std::array<T, kLanes<T>> lanes;
-  hn::StoreU(value, Tag<T>(), lanes.data());
-  std::copy_n(lanes.data(), count, to);
-}
-#endif
 
 // ---------------------------------------------------------------------------------------------------------------------
 // Tiles
@@ -390,6 +335,15 @@ void multiply_in_place(const Product<T>& p, int64_t block_depth) {
   }
 }
 
+/// Fetches the start of a strip's contiguous rows, which the hardware's prefetcher would take up too late.
+template <class T>
+HWY_INLINE void prefetch_rows(Matrix<const T> a, int64_t depth) {
+  constexpr int64_t kLine = 64 / sizeof(T);
+  for (int row = 0; row < kTileRows; ++row) {
+    for (int64_t k = 0; k < std::min(depth, 4 * kLine); k += kLine) __builtin_prefetch(a.at(row, k), 0, 2);
+  }
+}
+
 /// One block of terms for all of `p`'s outputs. If `packed_a` is null, `a` is read in place.
 template <class T>
 void multiply_block(const Product<T>& p, bool resume, const T* packed_a, T* packed_b) {
@@ -407,6 +361,7 @@ void multiply_block(const Product<T>& p, bool resume, const T* packed_a, T* pack
       const int64_t height = strip_rows(p.m - row);
       strip.a = packed_a ? Matrix<const T>{packed_a + row * p.k, 1, height} : p.a.from(row, 0);
       strip.out = p.out.at(row, column);
+      if (p.a.column_stride == 1 && row + height + kTileRows <= p.m) prefetch_rows(p.a.from(row + height, 0), p.k);
       multiply_strip(strip, height, columns);
       row += height;
     }
@@ -447,86 +402,6 @@ void multiply_chained(const Product<T>& p) {
     if (p.m <= kFewRows) return multiply_in_place(p, p.n <= kRowVectors * kLanes<T> ? kBlockDepth : kStreamDepth);
   }
   multiply_packed(p);
-}
-
-// ---------------------------------------------------------------------------------------------------------------------
-// Laned sums
-
-/// Adds the upper half of `Count` values to the lower half until one is left.
-template <class T, int64_t Count>
-HWY_INLINE T fold_halves(T* values) {
-  if constexpr (Count == 1) {
-    return values[0];
-  } else {
-    const hn::CappedTag<T, Count / 2> d;
-    constexpr int64_t kStep = hn::MaxLanes(d);
-    for (int64_t i = 0; i < Count / 2; i += kStep) {
-      hn::Store(hn::Add(hn::Load(d, values + i), hn::Load(d, values + Count / 2 + i)), d, values + i);
-    }
-    return fold_halves<T, Count / 2>(values);
-  }
-}
-
-/// Computes `Columns` outputs of one row.
-template <class T, int Columns>
-HWY_INLINE void dot_columns(const Product<T>& p, int64_t row, int64_t column) {
-  const Tag<T> d;
-  constexpr int64_t kVectors = kSumLanes<T> / kLanes<T>;
-  const T* a = p.a.at(row, 0);
-  const T* b = p.b.at(0, column);
-  Vector<T> sums[Columns][kVectors];
-  HWY_UNROLL(4)
-  for (int c = 0; c < Columns; ++c) {
-    HWY_UNROLL(4)
-    for (int64_t v = 0; v < kVectors; ++v) sums[c][v] = hn::Zero(d);
-  }
-
-  int64_t k = 0;
-  for (; k + kSumLanes<T> <= p.k; k += kSumLanes<T>) {
-    HWY_UNROLL(4)
-    for (int64_t v = 0; v < kVectors; ++v) {
-      const int64_t at = k + v * kLanes<T>;
-      const Vector<T> factor = hn::LoadU(d, a + at);
-      HWY_UNROLL(4)
-      for (int c = 0; c < Columns; ++c) {
-        sums[c][v] = fused_multiply_add<T>(factor, hn::LoadU(d, b + c * p.b.column_stride + at), sums[c][v]);
-      }
-    }
-  }
-  if (k < p.k) {
-    // The last round overlaps the one before, whose terms it skips.
-    HWY_UNROLL(4)
-    for (int64_t v = 0; v < kVectors; ++v) {
-      const int64_t at = p.k - kSumLanes<T> + v * kLanes<T>;
-      const auto done = hn::FirstN(d, std::clamp<int64_t>(k - at, 0, kLanes<T>));
-      const Vector<T> factor = hn::LoadU(d, a + at);
-      HWY_UNROLL(4)
-      for (int c = 0; c < Columns; ++c) {
-        const Vector<T> sum = fused_multiply_add<T>(factor, hn::LoadU(d, b + c * p.b.column_stride + at), sums[c][v]);
-        sums[c][v] = hn::IfThenElse(done, sums[c][v], sum);
-      }
-    }
-  }
-
-  HWY_UNROLL(4)
-  for (int c = 0; c < Columns; ++c) {
-    alignas(64) T lanes[kSumLanes<T>];
-    HWY_UNROLL(4)
-    for (int64_t v = 0; v < kVectors; ++v) hn::Store(sums[c][v], d, lanes + v * kLanes<T>);
-    *p.out.at(row, column + c) = fold_halves<T, kSumLanes<T>>(lanes);
-  }
-}
-
-template <class T>
-void multiply_laned(const Product<T>& p) {
-  constexpr int kColumns = 4;
-  int64_t column = 0;
-  for (; column + kColumns <= p.n; column += kColumns) {
-    for (int64_t row = 0; row < p.m; ++row) dot_columns<T, kColumns>(p, row, column);
-  }
-  for (; column < p.n; ++column) {
-    for (int64_t row = 0; row < p.m; ++row) dot_columns<T, 1>(p, row, column);
-  }
 }
 
 template <class T>
