@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/source.h"
 #include "kernel/opcode.h"
 #include "kernel/text.h"
 #include "kernel/verify.h"
@@ -31,11 +32,7 @@ std::optional<uint64_t> literal_bits(std::string_view word, ElementType element)
 /// Tokens are words, single marks, the end of a line and, as an empty one, the end of the text.
 class Lexer {
  public:
-  explicit Lexer(std::string_view text) : rest_(text) {
-    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-    if (rest_.starts_with(kByteOrderMark)) rest_.remove_prefix(kByteOrderMark.size());
-    next();
-  }
+  explicit Lexer(std::string_view text) : rest_(without_byte_order_mark(text)) { next(); }
 
   std::string_view peek() const { return token_; }
   Location location() const { return location_; }
