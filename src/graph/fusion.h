@@ -108,10 +108,11 @@ struct Reduction {
   std::vector<NodeId> inputs;
   /// If valid, this is a float sum whose step is fma(inputs[0], factor, accumulator).
   NodeId factor;
-  /// Where the first lane starts, and where the others do.
+  /// Where the first lane starts, and where the others do. With no neutral values, there is one lane.
   std::vector<NodeId> initial, neutral;
+  /// Where each result goes.
   std::vector<Slot> slots;
-  Index index;
+  std::vector<Index> indices;
 
   bool operator==(const Reduction&) const = default;
 };
@@ -141,6 +142,27 @@ struct Stage {
 
   bool operator==(const Stage&) const = default;
 };
+
+/// Calls `on_node` on each node, and `on_index` on each index, that a stage's stores, reductions and updates name.
+template <class AnyStage, class OnNode, class OnIndex>
+void for_each_sink_part(AnyStage& stage, const OnNode& on_node, const OnIndex& on_index) {
+  for (auto& store : stage.stores) {
+    on_node(store.value);
+    on_index(store.index);
+  }
+  for (auto& reduction : stage.reductions) {
+    for (auto* nodes : {&reduction.inputs, &reduction.initial, &reduction.neutral}) {
+      for (auto& node : *nodes) on_node(node);
+    }
+    if (reduction.factor.valid()) on_node(reduction.factor);
+    for (auto& index : reduction.indices) on_index(index);
+  }
+  for (auto& update : stage.updates) {
+    for (auto& node : update.updates) on_node(node);
+    if (update.mask.valid()) on_node(update.mask);
+    on_index(update.index);
+  }
+}
 
 /// Memory that a fusion reads or writes, as a flat array.
 struct SlotInfo {
@@ -178,8 +200,18 @@ uint64_t hash_of(const Fusion& fusion);
 /// The nodes that `stage` needs, in ascending order.
 std::vector<NodeId> nodes_of(const Fusion& fusion, const Stage& stage);
 
-/// The cost of the whole launch, in simple operations on one element.
+// Costs count simple operations on one element.
+int cost_of(const Node& node);
+int64_t cost_of(const Combiner& combiner);
+/// The cost of one point.
+int64_t cost_of(const Fusion& fusion, const Stage& stage);
+/// The cost of the whole launch.
 int64_t work_of(const Fusion& fusion);
+
+/// The size of one row's locals, and its limit for all the rows that a thread runs at once, since they live on its
+/// stack.
+int64_t local_bytes(const Fusion& fusion);
+constexpr int64_t kMaxLocalBytes = 512 << 10;
 
 /// Whether output number `output` may be given the memory of input number `input`: no element is read after it was
 /// overwritten, in any order that the fusion allows. An output that updates an input has no such choice.

@@ -1,0 +1,23 @@
+#pragma once
+
+// What the region of a reduce or a scatter computes.
+
+#include <optional>
+
+#include "graph/graph.h"
+
+namespace hotstart::passes {
+
+/// The op that makes result `position` from just that result's old and new value, if it may be applied in any order.
+std::optional<graph::ScalarOp> monoid_at(const graph::Region& combiner, size_t position);
+
+/// The same, for a region with one result.
+inline std::optional<graph::ScalarOp> monoid_of(const graph::Region& combiner) {
+  return combiner.results.size() == 1 ? monoid_at(combiner, 0) : std::nullopt;
+}
+
+/// Maximum or Minimum, if the region folds (value, index) pairs as argmax or argmin does: a NaN wins, and among equal
+/// values the lower index.
+std::optional<graph::ScalarOp> extremum_of(const graph::Region& combiner);
+
+}  // namespace hotstart::passes

@@ -1,0 +1,181 @@
+#include <optional>
+#include <utility>
+
+#include "passes/dims.h"
+#include "passes/passes.h"
+#include "passes/rewriter.h"
+
+namespace hotstart::passes {
+
+using namespace graph;
+
+namespace {
+
+// Below these numbers of multiplications, in all and for one of a batch, packing costs more than it saves, and a
+// fusion can merge with its neighbours and run inside a loop's kernel.
+constexpr int64_t kSmallProduct = 1 << 15;
+constexpr int64_t kTinyProduct = 1 << 9;
+
+/// Where a tensor's elements lie inside `base`.
+struct StridedView {
+  Value base;
+  int64_t offset = 0;
+  Dims strides;
+};
+
+/// The strides of the same elements under another shape, if there are any.
+std::optional<Dims> reshape_strides(const Dims& from, const Dims& strides, const Dims& to) {
+  Dims result(to.size());
+  size_t next = from.size();
+  int64_t run = 1;  // The elements left in the current evenly strided run.
+  int64_t stride = 1;
+  for (size_t i = to.size(); i-- > 0;) {
+    while (run % to[i] != 0) {
+      --next;
+      if (from[next] == 1) continue;
+      if (run == 1) stride = strides[next];
+      if (strides[next] != stride * run) return std::nullopt;
+      run *= from[next];
+    }
+    result[i] = stride;
+    stride *= to[i];
+    run /= to[i];
+  }
+  return result;
+}
+
+StridedView dense_view(const Rewriter& r, Value value) { return {value, 0, row_major_strides(r.shape(value))}; }
+
+StridedView view_through_producers(const Rewriter& r, Value value, int depth = 8) {
+  const Op* op = r.producer(value);
+  if (op == nullptr || depth == 0 || !(op->is<Transpose>() || op->is<Slice>() || op->is<Reshape>())) {
+    return dense_view(r, value);
+  }
+  StridedView view = view_through_producers(r, op->operands[0], depth - 1);
+  if (const auto* transpose = op->as<Transpose>()) {
+    view.strides = pick(view.strides, transpose->permutation);
+  } else if (const auto* slice = op->as<Slice>()) {
+    for (size_t i = 0; i < view.strides.size(); ++i) {
+      view.offset += slice->start[i] * view.strides[i];
+      view.strides[i] *= slice->strides[i];
+    }
+  } else if (std::optional<Dims> strides = reshape_strides(r.shape(op->operands[0]), view.strides, r.shape(value))) {
+    view.strides = std::move(*strides);
+  } else {
+    return dense_view(r, value);
+  }
+  return view;
+}
+
+/// An operand of a product, as a batch of matrices.
+struct Factor {
+  Value value;
+  Dims batch, rows, columns;
+
+  int64_t extent(const Rewriter& r, const Dims& dims) const { return product(pick(r.shape(value), dims)); }
+  Value in_order(Rewriter& r) const {
+    const Dims permutation = join({batch, rows, columns});
+    return permutation == sequence(permutation.size()) ? value : r.transpose(value, permutation);
+  }
+};
+
+struct Matrices {
+  Value base;
+  MatmulSpec::View view;
+  Dims batch_strides;
+};
+
+/// Fails unless the rows and the columns each have one stride, and one of the two is contiguous.
+std::optional<Matrices> as_matrices(const Rewriter& r, const Factor& factor, const StridedView& view) {
+  bool contiguous = false;
+  const auto stride_of = [&](const Dims& dims) -> std::optional<int64_t> {
+    const int64_t extent = factor.extent(r, dims);
+    const auto strides = reshape_strides(pick(r.shape(factor.value), dims), pick(view.strides, dims), {extent});
+    if (!strides) return std::nullopt;
+    contiguous |= extent > 1 && (*strides)[0] == 1;
+    return (*strides)[0];
+  };
+  const std::optional<int64_t> row_stride = stride_of(factor.rows);
+  const std::optional<int64_t> column_stride = stride_of(factor.columns);
+  if (!row_stride || !column_stride || !contiguous) return std::nullopt;
+  return Matrices{view.base, {view.offset, *row_stride, *column_stride}, pick(view.strides, factor.batch)};
+}
+
+Matrices as_matrices(Rewriter& r, const Factor& factor) {
+  if (auto matrices = as_matrices(r, factor, view_through_producers(r, factor.value))) return std::move(*matrices);
+  if (auto matrices = as_matrices(r, factor, dense_view(r, factor.value))) return std::move(*matrices);
+  const StridedView copy = dense_view(r, factor.in_order(r));
+  return {copy.base, {0, factor.extent(r, factor.columns), 1}, pick(copy.strides, sequence(factor.batch.size()))};
+}
+
+Value call_library(Rewriter& r, const Factor& a, const Factor& b, const TensorType& result) {
+  const Matrices left = as_matrices(r, a);
+  const Matrices right = as_matrices(r, b);
+  MatmulSpec spec{result.element,      a.extent(r, a.rows), b.extent(r, b.columns),
+                  b.extent(r, b.rows), left.view,           right.view};
+  for (size_t i = 0; i < a.batch.size(); ++i) {
+    if (result.shape[i] > 1) spec.batch.push_back({result.shape[i], left.batch_strides[i], right.batch_strides[i]});
+  }
+  return r.make(Matmul{std::move(spec)}, {left.base, right.base}, result);
+}
+
+/// The transposes are free where they fuse. Where one is hoisted out of a loop, it leaves the layout that lets
+/// vectors run along the result.
+Value multiply_and_sum(Rewriter& r, Factor a, Factor b, const TensorType& result) {
+  if (b.extent(r, b.columns) == 1) {
+    std::swap(a, b);
+    std::swap(a.rows, a.columns);
+    std::swap(b.rows, b.columns);
+  }
+  const int64_t batch = a.extent(r, a.batch);
+  const int64_t m = a.extent(r, a.rows);
+  const int64_t k = b.extent(r, b.rows);
+  const int64_t n = b.extent(r, b.columns);
+  const Dims shape{batch, m, k, n};
+  const Value left = r.broadcast(r.reshape(a.in_order(r), {batch, m, k}), {0, 1, 2}, shape);
+  const Value right = r.broadcast(r.reshape(b.in_order(r), {batch, k, n}), {0, 2, 3}, shape);
+  const Value terms = r.apply(ScalarOp::Multiply, {left, right});
+  std::vector<Region> sum;
+  sum.push_back(r.scalar_region({result.element, result.element},
+                                [&](const Values& parameters) { return Values{r.apply(ScalarOp::Add, parameters)}; }));
+  const Values sums =
+      r.make(Reduce{{2}}, {terms, r.splat({result.element}, {})}, {{result.element, {batch, m, n}}}, std::move(sum));
+  return r.reshape(sums[0], result.shape);
+}
+
+Value decompose_dot(Rewriter& r, const Op& op) {
+  const DotGeneral& dot = *op.as<DotGeneral>();
+  TensorType result = r.type(op.results[0]);
+  const ElementType wanted = result.element;
+  // The sum runs in the result's type, unless that would round or truncate the operands.
+  for (const Value operand : op.operands) {
+    const ElementType element = r.type(operand).element;
+    if (is_float(element) && (!is_float(result.element) || element == ElementType::F64)) result.element = element;
+  }
+  const Value lhs = r.cast(ScalarOp::Convert, op.operands[0], result.element);
+  const Value rhs = r.cast(ScalarOp::Convert, op.operands[1], result.element);
+  const Factor a{lhs, dot.lhs_batching, other_dims(r.shape(lhs).size(), join({dot.lhs_batching, dot.lhs_contracting})),
+                 dot.lhs_contracting};
+  const Factor b{rhs, dot.rhs_batching, dot.rhs_contracting,
+                 other_dims(r.shape(rhs).size(), join({dot.rhs_batching, dot.rhs_contracting}))};
+
+  const int64_t k = b.extent(r, b.rows);
+  const int64_t outputs = a.extent(r, a.rows) * b.extent(r, b.columns);
+  if (result.elements() > kMaxElements / k) {
+    throw Error(StatusCode::ResourceExhausted,
+                fmt::format("dot_general needs more than {} multiplications", kMaxElements), op.location);
+  }
+  const bool fuses = !is_float(result.element) || outputs == 1 || k <= 2 || outputs * k <= kTinyProduct ||
+                     result.elements() * k <= kSmallProduct;
+  return r.cast(ScalarOp::Convert, fuses ? multiply_and_sum(r, a, b, result) : call_library(r, a, b, result), wanted);
+}
+
+}  // namespace
+
+void decompose_dots(Function& function) {
+  Rewriter::run(function, [](Rewriter& r, Op& op) {
+    return op.is<DotGeneral>() ? Rewriter::Replacement(Values{decompose_dot(r, op)}) : std::nullopt;
+  });
+}
+
+}  // namespace hotstart::passes

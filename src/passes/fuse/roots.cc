@@ -1,0 +1,358 @@
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+
+#include "passes/combiners.h"
+#include "passes/dims.h"
+#include "passes/fuse/fuse.h"
+
+namespace hotstart::passes {
+
+using namespace graph;
+
+namespace {
+
+constexpr int64_t kMaxUnrolledReduce = 4;
+constexpr int64_t kTinyElements = 16;
+constexpr int64_t kSmallElements = 1 << 15;
+
+// Storing an element and loading it again costs about this many simple ops, so that much may be recomputed instead.
+constexpr double kMemoryCost = 4;
+// The same for a value much larger than what it is made from, which no merging of rows could keep in the cache.
+constexpr double kExpansionCost = 100;
+// A single element is computed outside its user's loops.
+constexpr double kMaxHoistedCost = 12;
+
+// These bound the code of one unit, and the recursion that emits it.
+constexpr int64_t kMaxCopies = 16;
+constexpr int64_t kMaxUnitOps = 600;
+
+/// One way in which a unit comes to need a value.
+struct Context {
+  int32_t unit = -1;
+  uint64_t path = 0;  // Identifies the shape ops on the way; 0 if no element moved.
+  int64_t rows = 1;
+  double evaluations = 0;
+  int64_t copies = 1;  // Of its code.
+
+  auto key() const { return std::tuple(unit, path); }
+};
+
+bool is_view(const Op& op) {
+  return op.is<Reshape>() || op.is<Broadcast>() || op.is<Transpose>() || op.is<Slice>() || op.is<Reverse>() ||
+         op.is<Iota>();
+}
+
+/// The number of leading dimensions for which `unchanged` holds.
+template <class F>
+size_t count_leading(size_t rank, const F& unchanged) {
+  size_t count = 0;
+  while (count < rank && unchanged(static_cast<int64_t>(count))) ++count;
+  return count;
+}
+
+class RootFinder {
+ public:
+  explicit RootFinder(const Function& function)
+      : function_(function), roots_{function}, facts_(function.types.size()), contexts_(function.types.size()) {
+    roots_.values.resize(function.types.size());
+  }
+
+  Roots run() {
+    measure(function_.body, 0);
+    decide(function_.body);
+    for (size_t i = 0; i < contexts_.size(); ++i) record_reads(Value(i));
+    return std::move(roots_);
+  }
+
+ private:
+  struct Facts {
+    double cost = 1;       // Of computing one element from values that are surely in memory.
+    double footprint = 0;  // The elements of those values.
+    size_t order = 0;
+    int depth = 0;
+    bool leaves_region = false;  // Used inside a loop or a branch that it is defined outside of.
+  };
+
+  const Dims& shape(Value value) const { return function_.type(value).shape; }
+  int64_t elements(Value value) const { return function_.type(value).elements(); }
+  bool is_splat(const Op& op) const {
+    return op.is<Constant>() && op.as<Constant>()->as_splat(function_.type(op.results[0]).element);
+  }
+
+  /// Whether an element of the op's result can be computed by itself.
+  bool is_expression(const Op& op) const {
+    return is_view(op) || op.is<Elementwise>() || op.is<Pad>() || op.is<DynamicSlice>() || op.is<Gather>() ||
+           (op.is<Concatenate>() && !is_piecewise(function_, op)) ||
+           (op.is<Reduce>() && is_unrolled_reduce(function_, op));
+  }
+  bool fuses(const Op& op) const {
+    return is_expression(op) || op.is<Reduce>() || op.is<Concatenate>() || updates_in_place(op);
+  }
+
+  double own_cost(const Op& op) const {
+    if (const auto* elementwise = op.as<Elementwise>()) return info(elementwise->op).cost;
+    if (op.is<Pad>() || op.is<Concatenate>() || op.is<Gather>()) return 2;
+    return op.is<Reduce>() ? static_cast<double>(reduced_elements(op)) : 0;
+  }
+  int64_t reduced_elements(const Op& op) const { return elements(op.operands[0]) / elements(op.results[0]); }
+
+  void measure(const Region& region, int depth) {
+    const auto define = [&](Value value) -> Facts& {
+      return facts_[value.index] = {
+                 .footprint = static_cast<double>(elements(value)), .order = order_++, .depth = depth};
+    };
+    for (const Value parameter : region.parameters) define(parameter);
+    for (const Op& op : region.ops) {
+      for (const Region& inner : op.regions) measure(inner, depth + 1);
+      for (const Value operand : op.operands) {
+        facts_[operand.index].leaves_region |= facts_[operand.index].depth < depth;
+      }
+      for (const Value result : op.results) {
+        roots_.values[result.index].producer = &op;
+        define(result);
+      }
+      if (!is_expression(op) && !is_splat(op)) continue;
+      Facts& facts = facts_[op.results[0].index];
+      facts.cost = facts.footprint = 0;
+      for (size_t i = 0; i < op.operands.size(); ++i) {
+        const Facts& operand = facts_[op.operands[i].index];
+        if (i > 0 && op.operands[i] == op.operands[i - 1]) continue;
+        // What is broadcast, or is an index, is either cheap or in memory.
+        const bool is_reused = op.is<Broadcast>() || (i > 0 && (op.is<Gather>() || op.is<DynamicSlice>()));
+        facts.cost += is_reused ? std::min(operand.cost, 0.5) : operand.cost;
+        facts.footprint += operand.footprint;
+      }
+      if (op.is<Reduce>()) facts.cost *= static_cast<double>(reduced_elements(op));
+      facts.cost = std::min(facts.cost + own_cost(op), 1e9);
+      facts.footprint = std::min(facts.footprint, static_cast<double>(elements(op.results[0])));
+    }
+  }
+
+  void demand(Value value) { roots_.values[value.index].demanded = true; }
+
+  /// Users come first, so each value is judged with all its contexts known.
+  void decide(const Region& region) {
+    for (const Value result : region.results) demand(result);
+    for (auto op = region.ops.rbegin(); op != region.ops.rend(); ++op) {
+      if (is_splat(*op)) {
+        roots_.values[op->results[0].index].in_memory = false;
+      } else if (!fuses(*op)) {
+        for (const Value operand : op->operands) demand(operand);
+        for (const Region& inner : op->regions) decide(inner);
+      } else if (is_expression(*op)) {
+        decide_expression(*op);
+      } else {
+        start_unit(*op);
+      }
+    }
+  }
+
+  std::vector<Context> take_contexts(Value value) {
+    std::vector<Context> contexts = std::move(contexts_[value.index]);
+    contexts_[value.index].clear();
+    std::sort(contexts.begin(), contexts.end(), [](const Context& a, const Context& b) { return a.key() < b.key(); });
+    const auto same = [](const Context& a, const Context& b) { return a.key() == b.key(); };
+    contexts.erase(std::unique(contexts.begin(), contexts.end(), same), contexts.end());
+    return contexts;
+  }
+
+  void decide_expression(const Op& op) {
+    const Value value = op.results[0];
+    std::vector<Context> contexts = take_contexts(value);
+    const bool demanded = roots_[value].demanded;
+    // A reshape needs no launch: it names its operand's memory.
+    if (demanded && op.is<Reshape>()) demand(op.operands[0]);
+    if (!op.is<Reshape>() && (demanded || !is_worth_inlining(op, contexts))) {
+      contexts_[value.index] = std::move(contexts);
+      start_unit(op);
+      return;
+    }
+    roots_.values[value.index].in_memory = false;
+    for (const Context& context : contexts) pass_on(op, context);
+  }
+
+  bool is_worth_inlining(const Op& op, const std::vector<Context>& contexts) const {
+    const Facts& facts = facts_[op.results[0].index];
+    // What a loop reads again in each iteration is worth computing, or transposing, once before it.
+    if (facts.leaves_region && (!is_view(op) || op.is<Transpose>())) return false;
+    double evaluations = 0;
+    int64_t copies = 0;
+    int64_t rows = 0;
+    for (const Context& context : contexts) {
+      if (roots_.units[context.unit].ops > (is_view(op) ? 2 : 1) * kMaxUnitOps) return false;
+      evaluations += context.evaluations;
+      copies += context.copies;
+      rows = std::gcd(rows, context.rows);
+    }
+    if (is_view(op)) return true;
+    const auto size = static_cast<double>(elements(op.results[0]));
+    if (size == 1 && facts.cost <= kMaxHoistedCost) return true;
+    if (copies > kMaxCopies) return false;
+    const bool expands = size > kSmallElements && size >= 8 * facts.footprint && rows < kMinRows;
+    return (evaluations - size) * facts.cost <= size * (expands ? kExpansionCost : kMemoryCost);
+  }
+
+  /// Whether computing `value` in place might load from `target`'s memory. Gives up, saying yes, on a large tree.
+  bool may_read(Value value, Value target, int& budget) const {
+    if (roots_.base(value) == target) return true;
+    const Op* op = roots_[value].producer;
+    if (op == nullptr || !is_expression(*op) || roots_[value].demanded) return false;
+    if (facts_[value.index].order < facts_[target.index].order) return false;
+    return --budget < 0 || std::any_of(
+                               op->operands.begin(), op->operands.end(),
+                               [&](Value operand) { return may_read(operand, target, budget); });
+  }
+
+  /// An update must not read what it overwrites, or the whole operand would have to be copied first.
+  void separate_reads_from_update(const Op& op) {
+    const size_t targets = op.results.size();
+    for (size_t i = 0; i < targets; ++i) {
+      demand(op.operands[i]);
+      for (size_t j = targets; j < op.operands.size(); ++j) {
+        int budget = 64;
+        if (may_read(op.operands[j], roots_.base(op.operands[i]), budget)) demand(op.operands[j]);
+      }
+    }
+  }
+
+  void start_unit(const Op& op) {
+    const auto id = static_cast<int32_t>(roots_.units.size());
+    for (const Value result : op.results) roots_.values[result.index].unit = id;
+    const int64_t size = elements(op.results[0]);
+    Unit& unit = roots_.units.emplace_back(Unit{.op = &op, .points = size, .rows = size});
+    const auto need = [&](Value value, int64_t rows, bool identity) {
+      contexts_[value.index].push_back({id, identity ? 0 : hash_combine(id, value.index), rows,
+                                        static_cast<double>(identity ? elements(value) : unit.points)});
+    };
+
+    if (updates_in_place(op)) {
+      separate_reads_from_update(op);
+      const Value update = op.is<Scatter>() ? op.operands.back() : op.operands[1];
+      unit.points = elements(update);
+      for (size_t i = op.results.size(); i < op.operands.size(); ++i) need(op.operands[i], 1, false);
+    } else if (is_loop_reduce(function_, op)) {
+      unit.points = elements(op.operands[0]);
+      for (size_t i = 0; i < op.operands.size(); ++i) {
+        const bool is_input = i < op.results.size();
+        need(op.operands[i], is_input ? input_rows(function_, op) : 1, is_input);
+      }
+    } else if (is_piecewise(function_, op)) {
+      for (const Value piece : op.operands) {
+        unit.rows = std::gcd(unit.rows, elements(piece));
+        need(piece, elements(piece), true);
+      }
+    } else {
+      pass_on(op, {id, 0, size, static_cast<double>(size)});
+    }
+    unit.work += 2 * unit.points;
+  }
+
+  /// The number of parts that both the op's result and operand `position` can be cut into, part for part.
+  int64_t shared_rows(const Op& op, size_t position) const {
+    const Dims& from = shape(op.operands[position]);
+    const Dims& to = shape(op.results[0]);
+    const auto leading = [&](const auto& unchanged) {
+      const auto same = [&](int64_t dim) { return from[dim] == to[dim] && unchanged(dim); };
+      return leading_product(to, count_leading(std::min(from.size(), to.size()), same));
+    };
+    return std::visit(
+        Overloaded{
+            [&](const Broadcast& k) {
+              // Its operand has no dimensions of 1.
+              int64_t rows = 1;
+              for (size_t i = 0; i < from.size() && leading_product(to, k.dimensions[i]) == rows; ++i) rows *= from[i];
+              return rows;
+            },
+            [&](const Transpose& k) { return leading([&](int64_t dim) { return k.permutation[dim] == dim; }); },
+            [&](const Reverse& k) { return leading([&](int64_t dim) { return !contains(k.dimensions, dim); }); },
+            [&](const Pad& k) { return leading([&](int64_t dim) { return k.low[dim] == 0 && k.interior[dim] == 0; }); },
+            [&](const Reduce&) { return position < op.results.size() ? input_rows(function_, op) : 1; },
+            [&](const Gather& k) {
+              return leading([&](int64_t dim) {
+                return position == 1 && dim < k.dims.index_vector_dim && !contains(k.dims.window, dim);
+              });
+            },
+            [&](const auto&) { return leading([](int64_t) { return true; }); },
+        },
+        op.kind);
+  }
+
+  void pass_on(const Op& op, const Context& context) {
+    Unit& unit = roots_.units[context.unit];
+    unit.ops += context.copies;
+    unit.work += static_cast<int64_t>(std::min(context.evaluations * own_cost(op), 1e15));
+    const bool moves = !op.is<Elementwise>() && !op.is<Reshape>();
+    for (size_t i = 0; i < op.operands.size(); ++i) {
+      Context next = context;
+      if (moves) {
+        next.path = hash_combine(hash_combine(context.path, op.results[0].index), i) | 1;
+        next.rows = std::gcd(next.rows, shared_rows(op, i));
+      }
+      if (op.is<Reduce>() && i < op.results.size()) {
+        next.evaluations *= static_cast<double>(reduced_elements(op));
+        next.copies *= reduced_elements(op);
+      }
+      contexts_[op.operands[i].index].push_back(next);
+      // A view that is read inside a loop brings its operand there too.
+      if (is_view(op) && facts_[op.results[0].index].leaves_region && roots_[op.results[0]].unit < 0) {
+        facts_[op.operands[i].index].leaves_region = true;
+      }
+    }
+  }
+
+  void record_reads(Value value) {
+    if (!roots_[value].in_memory) return;
+    for (const Context& context : take_contexts(value)) {
+      roots_.units[context.unit].reads.push_back({value, context.rows, context.path == 0});
+      ++roots_.values[value.index].reads;
+    }
+  }
+
+  const Function& function_;
+  Roots roots_;
+  std::vector<Facts> facts_;                    // By Value.
+  std::vector<std::vector<Context>> contexts_;  // By Value.
+  size_t order_ = 0;
+};
+
+}  // namespace
+
+Value Roots::base(Value value) const {
+  while (values[value.index].producer != nullptr && values[value.index].producer->is<Reshape>()) {
+    value = values[value.index].producer->operands[0];
+  }
+  return value;
+}
+
+const Op* summed_product(const Roots& roots, const Op& reduce) {
+  const Roots::ValueInfo& terms = roots[reduce.operands[0]];
+  const bool fuses = roots.contracts && !terms.in_memory && terms.producer->is(ScalarOp::Multiply) &&
+                     is_float(roots.type(reduce.operands[0]).element) && monoid_of(reduce.regions[0]) == ScalarOp::Add;
+  return fuses ? terms.producer : nullptr;
+}
+
+bool is_unrolled_reduce(const Function& function, const Op& op) {
+  return op.results.size() == 1 &&
+         function.type(op.operands[0]).elements() <= kMaxUnrolledReduce * function.type(op.results[0]).elements();
+}
+
+bool is_piecewise(const Function& function, const Op& op) {
+  if (!op.is<Concatenate>()) return false;
+  if (op.operands.size() > 4) return true;
+  const int64_t size = function.type(op.results[0]).elements();
+  int64_t rows = size;
+  for (const Value piece : op.operands) rows = std::gcd(rows, function.type(piece).elements());
+  return size > kTinyElements && (size <= kSmallElements || rows >= kMinRows);
+}
+
+int64_t input_rows(const Function& function, const Op& reduce) {
+  const Dims& shape = function.type(reduce.operands[0]).shape;
+  const Dims& reduced = reduce.as<Reduce>()->dimensions;
+  return leading_product(
+      shape, count_leading(shape.size(), [&](int64_t dim) { return shape[dim] == 1 || !contains(reduced, dim); }));
+}
+
+Roots find_roots(const Function& function) { return RootFinder(function).run(); }
+
+}  // namespace hotstart::passes

@@ -1,0 +1,38 @@
+#pragma once
+
+// Each pass is in the file of its name. pipeline.cc gives their order.
+
+#include "graph/graph.h"
+#include "passes/pipeline.h"
+
+namespace hotstart::passes {
+
+/// The entry, with every call replaced by its callee's ops.
+graph::Function inline_calls(graph::Module module);
+
+/// Rewrites that keep every bit: folds constants, merges shape ops, shares equal ops and drops empty tensors.
+void simplify(graph::Function& function, const Options& options);
+
+/// Takes invariant and unused values out of loop state, unrolls short counted loops, and replaces a Case whose branch
+/// is known by that branch. Returns whether anything changed.
+bool simplify_control_flow(graph::Function& function, const Options& options);
+
+/// Replaces Rebitcast and ReducePrecision by core ops, and a scatter of one known window by a dynamic update.
+void decompose(graph::Function& function);
+
+/// Replaces each DotGeneral by a Matmul, or, if it is small or not of floats, by a product and a sum.
+void decompose_dots(graph::Function& function);
+
+/// Turns argmax and independent variadic reductions into plain ones, and cuts long ones into blocks.
+void decompose_reductions(graph::Function& function);
+
+/// Moves the ops that give the same value in each iteration out of their loop.
+void hoist_invariants(graph::Function& function);
+
+/// Rewrites that change rounding: fused multiply-adds and cheaper powers.
+void contract(graph::Function& function);
+
+/// Removes the ops, loop state and branch results that no result or assertion depends on.
+void remove_dead_code(graph::Function& function);
+
+}  // namespace hotstart::passes

@@ -1,0 +1,56 @@
+#include "passes/pipeline.h"
+
+#include <utility>
+
+#include "passes/fuse/fuse.h"
+#include "passes/passes.h"
+
+namespace hotstart::passes {
+namespace {
+
+/// Unrolling one loop can show the trip count of another; real programs settle in two rounds.
+constexpr int kMaxControlFlowRounds = 4;
+
+}  // namespace
+
+graph::Function optimise(graph::Module module, const Options& options) {
+  graph::Function function = inline_calls(std::move(module));
+  const auto done = [&](std::string_view pass) {
+    if (options.after_pass) options.after_pass(pass, function);
+  };
+  const auto run = [&](std::string_view name, void (*pass)(graph::Function&)) {
+    pass(function);
+    done(name);
+  };
+  const auto clean_up = [&] {
+    simplify(function, options);
+    done("simplify");
+    run("remove-dead-code", remove_dead_code);
+  };
+
+  done("inline-calls");
+  clean_up();
+  for (int round = 0; round < kMaxControlFlowRounds && simplify_control_flow(function, options); ++round) {
+    done("simplify-control-flow");
+    clean_up();
+  }
+  run("decompose", decompose);
+  run("decompose-dots", decompose_dots);
+  run("decompose-reductions", decompose_reductions);
+  // Before the clean-up, which then shares what came out of different loops.
+  run("hoist-invariants", hoist_invariants);
+  clean_up();
+  if (options.change_rounding) {
+    // Last, when it is known which products have other users.
+    run("contract", contract);
+    run("remove-dead-code", remove_dead_code);
+  }
+  return function;
+}
+
+void fuse(graph::Function& function, const Options& options) {
+  form_fusions(function, options);
+  if (options.after_pass) options.after_pass("fuse", function);
+}
+
+}  // namespace hotstart::passes
