@@ -14,6 +14,7 @@
 #include "codegen/link.h"
 #include "codegen/optimize.h"
 #include "codegen/translate.h"
+#include "codegen/widen_masks.h"
 #include "kernel/verify.h"
 
 namespace hotstart::codegen {
@@ -90,14 +91,16 @@ class Compilation {
     const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(LLVMCreateTargetDataLayout(machine_.get()));
     LLVMSetModuleDataLayout(module_.get(), layout.get());
     translate(module, isa, module_.get());
-    for (LLVMValueRef at = LLVMGetFirstFunction(module_.get()); at != nullptr; at = LLVMGetNextFunction(at)) {
-      if (LLVMIsDeclaration(at) == 0) set_attributes(at);
-    }
     char* message = nullptr;
     LLVMVerifyModule(module_.get(), LLVMReturnStatusAction, &message);
     errors_ += take_message(message);
     throw_errors();
     optimize(module_.get());
+    for (LLVMValueRef at = LLVMGetFirstFunction(module_.get()); at != nullptr; at = LLVMGetNextFunction(at)) {
+      if (LLVMIsDeclaration(at) != 0) continue;
+      set_attributes(at);
+      if (isa == Isa::Avx2) widen_masks(at);
+    }
   }
 
   std::string text() && {

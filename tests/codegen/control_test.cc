@@ -34,6 +34,39 @@ TEST_P(ControlTest, LoopsCarryVectorsAndMayNotRun) {
   }
 }
 
+TEST_P(ControlTest, MasksCrossBranchesAndIterations) {
+  const kernel::Module module = parse_and_split(R"(
+    entry host @main(%data: i32*, %seen: i1*) {
+      %zero: i64 = constant [0]
+      %end: i64 = constant [33]
+      %none: i1x11 = constant [0]
+      %low: i32x11 = constant [8]
+      %high: i32x11 = constant [14]
+      %ever: i1x11 = for %zero, %end, %none [11] (%i: i64, %before: i1x11) {
+        %row: i32x11 = load %data, %i [1]
+        %above: i1x11 = lt %low, %row
+        %below: i1x11 = lt %row, %high
+        %inside: i1x11 = and %above, %below
+        %some: i1 = any %inside
+        if %some [1] {
+          store %data, %i, %low, %inside [1]
+        } {
+        }
+        %after: i1x11 = or %before, %inside
+        yield %after
+      }
+      store %seen, %zero, %ever [1]
+    })");
+  std::vector<int32_t> data(33);
+  std::iota(data.begin(), data.end(), 0);
+  std::vector<int32_t> expected = data;
+  std::fill_n(expected.begin() + 9, 5, 8);
+  std::vector<uint8_t> seen(11, 9);
+  if (!run(module, {data.data(), seen.data()})) return;
+  EXPECT_EQ(data, expected);
+  EXPECT_EQ(seen, (std::vector<uint8_t>{1, 1, 1, 0, 0, 0, 0, 0, 0, 1, 1}));
+}
+
 TEST_P(ControlTest, KernelsTakeCapturesAndCallDeviceFunctions) {
   const kernel::Module module = parse_and_split(R"(
     entry host @main(%data: f64*, %count: i64*) {
