@@ -1,0 +1,132 @@
+// Random programs must give the reference's bits however they are compiled and run. HOTSTART_FUZZ=FIRST:COUNT picks
+// other seeds than the few that run by default.
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
+#include <sstream>
+
+#include "base/cpu.h"
+#include "fuzz/generator.h"
+#include "graph/print.h"
+#include "graph/verify.h"
+#include "hal/driver.h"
+#include "passes/passes.h"
+#include "runtime/executable.h"
+
+namespace hotstart::fuzz {
+namespace {
+
+struct Machine {
+  std::shared_ptr<ThreadPool> pool;
+  std::unique_ptr<hal::Device> device = hal::open_device("cpu", {pool});
+};
+
+struct Configuration {
+  runtime::CompileOptions options;
+  int threads = 1;
+};
+
+std::vector<Tensor> run(const Sample& sample, const Configuration& configuration) {
+  static Machine one{std::make_shared<ThreadPool>(1)};
+  static Machine several{std::make_shared<ThreadPool>(3)};
+  const Machine& machine = configuration.threads == 1 ? one : several;
+  const auto executable =
+      runtime::Executable::compile({{sample.function}}, *machine.device, *machine.pool, configuration.options);
+  std::vector<runtime::Argument> arguments;
+  for (const Tensor& tensor : sample.arguments) {
+    const std::vector<std::byte> bytes = bytes_of(tensor);
+    const hal::Buffer buffer = machine.device->allocate(std::ssize(bytes), hal::Placement::Host);
+    std::copy(bytes.begin(), bytes.end(), buffer.map().begin());
+    arguments.push_back({.buffer = buffer, .donate = arguments.size() % 3 != 0});
+  }
+  const runtime::Execution execution = executable.launch(arguments, {.run_inline = true});
+  if (const Status status = execution.done.semaphore->wait(execution.done.value); !status.ok()) {
+    throw std::runtime_error(status.message());
+  }
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i].donate && sample.function.parameters[i].donated) continue;
+    if (tensor_of(sample.arguments[i].type, arguments[i].buffer.map()).elements != sample.arguments[i].elements) {
+      throw std::runtime_error(fmt::format("argument {} was overwritten", i));
+    }
+  }
+  std::vector<Tensor> results;
+  for (size_t i = 0; i < execution.results.size(); ++i) {
+    results.push_back(tensor_of(executable.result_types()[i], execution.results[i].map()));
+  }
+  return results;
+}
+
+/// Empty if all bits agree, but for those of NaNs.
+std::string difference(const std::vector<Tensor>& got, const std::vector<Tensor>& want) {
+  for (size_t i = 0; i < want.size(); ++i) {
+    if (got[i].type != want[i].type) return fmt::format("result {} has the type {}", i, to_string(got[i].type));
+    for (size_t j = 0; j < want[i].elements.size(); ++j) {
+      const Scalar a = got[i].elements[j];
+      const Scalar b = want[i].elements[j];
+      if (a == b || (std::isnan(a.to_double()) && std::isnan(b.to_double()))) continue;
+      return fmt::format("element {} of result {} is {} ({:#x}), not {} ({:#x})", j, i, a.to_double(), a.bits,
+                         b.to_double(), b.bits);
+    }
+  }
+  return "";
+}
+
+/// The seed also picks the settings, so that many seeds cover all their combinations. Odd seeds round as written, and
+/// are held against the reference; even ones round as the compiler likes, and are held against each other.
+std::string fault_in(const Sample& sample, uint64_t seed) try {
+  const auto bit = [&](int position) { return (hash_combine(seed, position) >> 20 & 1) != 0; };
+  const runtime::CompileOptions options{.subnormals = bit(0) ? Subnormals::Flush : Subnormals::Keep,
+                                        .fold_constants = bit(1) || bit(2),
+                                        .change_rounding = seed % 2 == 0,
+                                        .verify = true};
+  Configuration other{options, 3};
+  other.options.isa = bit(3) ? Isa::Avx512 : bit(4) ? Isa::Avx2 : Isa::Baseline;
+  other.options.loop_kernels = bit(5);
+  const auto expected = [&] {
+    if (options.change_rounding) return run(sample, {options});
+    const ScopedSubnormals mode(options.subnormals);
+    return run_reference(sample.function, sample.arguments);
+  };
+  return difference(run(sample, other), expected());
+} catch (const std::exception& error) {
+  return error.what();
+}
+
+/// The smallest part of the program that still fails: that which one value depends on, or else the whole.
+std::string reduced_report(Sample sample, uint64_t seed) {
+  const std::vector<graph::Op> ops = sample.function.body.ops;
+  for (const graph::Op& op : ops) {
+    Sample part = sample;
+    part.function.body.results = op.results;
+    for (graph::Parameter& parameter : part.function.parameters) parameter.aliased_result.reset();
+    passes::remove_dead_code(part.function);
+    if (fault_in(part, seed).empty()) continue;
+    sample = std::move(part);
+    break;
+  }
+  passes::remove_dead_code(sample.function);
+  return fmt::format("seed {}: {}\n{}", seed, fault_in(sample, seed), graph::to_string(sample.function));
+}
+
+TEST(Differential, RandomProgramsGiveTheSameBitsEveryWay) {
+  uint64_t first = 0;
+  uint64_t count = 150;
+  if (const char* range = std::getenv("HOTSTART_FUZZ")) {
+    char colon = 0;
+    ASSERT_TRUE(std::istringstream(range) >> first >> colon >> count) << "HOTSTART_FUZZ should be FIRST:COUNT";
+  }
+  int faults = 0;
+  for (uint64_t seed = first; seed < first + count && faults < 5; ++seed) {
+    const Sample sample = generate(seed);
+    ASSERT_NO_THROW(graph::verify(sample.function)) << "seed " << seed;
+    if (fault_in(sample, seed).empty()) continue;
+    ++faults;
+    ADD_FAILURE() << reduced_report(sample, seed);
+  }
+}
+
+}  // namespace
+}  // namespace hotstart::fuzz
