@@ -68,12 +68,39 @@ struct Strip {
   bool resume;  // Whether `out` holds the sums of earlier blocks.
 };
 
+/// Adds one term to each sum of a tile, and moves `a` and `b` on to the next.
+template <class T, int Rows, int Vectors, bool Ragged>
+HWY_INLINE void add_term(const Strip<T>& strip, const T*& a, const T*& b, int64_t last_lanes,
+                         Vector<T> (&sums)[Rows][Vectors]) {
+  const Tag<T> d;
+  // Hides the pointer's course from the compiler, which would reach the rows by one chain of dependent additions.
+  asm("" : "+r"(a));
+  Vector<T> terms[Vectors];
+  HWY_UNROLL(8)
+  for (int v = 0; v < Vectors; ++v) {
+    const T* from = b + v * kLanes<T>;
+    terms[v] = Ragged && v == Vectors - 1 ? load_first(from, last_lanes) : hn::LoadU(d, from);
+  }
+  HWY_UNROLL(8)
+  for (int row = 0; row < Rows; ++row) {
+    const Vector<T> factor = hn::Set(d, a[row * strip.a.row_stride]);
+    HWY_UNROLL(8)
+    for (int v = 0; v < Vectors; ++v) sums[row][v] = fused_multiply_add<T>(factor, terms[v], sums[row][v]);
+  }
+  a += strip.a.column_stride;
+  b += strip.b_row_stride;
+}
+
 /// Computes `count` tiles of the strip, the first at `b_tile` and `out`. If `Ragged`, the last vector is
 /// cut to `last_lanes`.
 template <class T, int Rows, int Vectors, bool Ragged>
 HWY_NOINLINE void multiply_tiles(const Strip<T>& strip, const T* b_tile, T* out, int64_t count, int64_t last_lanes) {
   const Tag<T> d;
   const Strip<T> s = strip;  // A copy, which no store can alias.
+  // If the strips of `a` follow one another in memory, the tiles sweep the next one into the cache as they go.
+  const bool dense = s.a.row_stride == s.depth || s.a.column_stride == Rows;
+  const T* next_a = s.a.data + Rows * s.depth;
+  const int64_t pace = ceil_div(int64_t{4} * Rows, count);
   for (; count > 0; --count, b_tile += s.b_tile_stride, out += Vectors * kLanes<T>) {
     Vector<T> sums[Rows][Vectors];
     HWY_UNROLL(8)
@@ -87,28 +114,22 @@ HWY_NOINLINE void multiply_tiles(const Strip<T>& strip, const T* b_tile, T* out,
           sums[row][v] = Ragged && v == Vectors - 1 ? load_first(from, last_lanes) : hn::LoadU(d, from);
         }
       }
-      if (Rows > 1) __builtin_prefetch(out + row * s.out_row_stride + 2 * Vectors * kLanes<T> - 1);
+      // The next access to the result: the next tile's loads, or else this tile's stores.
+      if (Rows > 1) __builtin_prefetch(out + row * s.out_row_stride + (s.resume ? 2 : 1) * Vectors * kLanes<T> - 1);
     }
 
     const T* a = s.a.data;
     const T* b = b_tile;
-    HWY_UNROLL(2)
-    for (int64_t left = s.depth; left > 0; --left, a += s.a.column_stride, b += s.b_row_stride) {
-      // Hides the pointer's course from the compiler, which would reach the rows by one chain of dependent additions.
-      asm("" : "+r"(a));
-      Vector<T> terms[Vectors];
-      HWY_UNROLL(8)
-      for (int v = 0; v < Vectors; ++v) {
-        const T* from = b + v * kLanes<T>;
-        terms[v] = Ragged && v == Vectors - 1 ? load_first(from, last_lanes) : hn::LoadU(d, from);
-      }
-      HWY_UNROLL(8)
-      for (int row = 0; row < Rows; ++row) {
-        const Vector<T> factor = hn::Set(d, a[row * s.a.row_stride]);
-        HWY_UNROLL(8)
-        for (int v = 0; v < Vectors; ++v) sums[row][v] = fused_multiply_add<T>(factor, terms[v], sums[row][v]);
+    int64_t left = s.depth;
+    if constexpr (Rows == kTileRows && !Ragged) {
+      for (; dense && left >= 4; left -= 4, next_a += pace) {
+        __builtin_prefetch(next_a, 0, 2);
+        HWY_UNROLL(4)
+        for (int i = 0; i < 4; ++i) add_term<T, Rows, Vectors, Ragged>(s, a, b, last_lanes, sums);
       }
     }
+    HWY_UNROLL(2)
+    for (; left > 0; --left) add_term<T, Rows, Vectors, Ragged>(s, a, b, last_lanes, sums);
 
     HWY_UNROLL(8)
     for (int row = 0; row < Rows; ++row) {
@@ -335,15 +356,6 @@ void multiply_in_place(const Product<T>& p, int64_t block_depth) {
   }
 }
 
-/// Fetches the start of a strip's contiguous rows, which the hardware's prefetcher would take up too late.
-template <class T>
-HWY_INLINE void prefetch_rows(Matrix<const T> a, int64_t depth) {
-  constexpr int64_t kLine = 64 / sizeof(T);
-  for (int row = 0; row < kTileRows; ++row) {
-    for (int64_t k = 0; k < std::min(depth, 4 * kLine); k += kLine) __builtin_prefetch(a.at(row, k), 0, 2);
-  }
-}
-
 /// One block of terms for all of `p`'s outputs. If `packed_a` is null, `a` is read in place.
 template <class T>
 void multiply_block(const Product<T>& p, bool resume, const T* packed_a, T* packed_b) {
@@ -361,7 +373,6 @@ void multiply_block(const Product<T>& p, bool resume, const T* packed_a, T* pack
       const int64_t height = strip_rows(p.m - row);
       strip.a = packed_a ? Matrix<const T>{packed_a + row * p.k, 1, height} : p.a.from(row, 0);
       strip.out = p.out.at(row, column);
-      if (p.a.column_stride == 1 && row + height + kTileRows <= p.m) prefetch_rows(p.a.from(row + height, 0), p.k);
       multiply_strip(strip, height, columns);
       row += height;
     }

@@ -172,7 +172,8 @@ TYPED_TEST(MatmulTest, RandomShapesInEveryLayout) {
 
 TYPED_TEST(MatmulTest, SeveralBlocksOfEachAxis) {
   this->check_transposes(19, 515, 301);
-  this->check_transposes(1601, 256, 7);
+  this->check_transposes(14, 1030, 70);
+  this->check(this->spec_of(sizeof(TypeParam) == 4 ? 1801 : 901, 256, 65, Layout::Columns));
 }
 
 TYPED_TEST(MatmulTest, ThreadsDivideRowsAndColumns) { this->check(this->spec_of(211, 100, 197)); }
