@@ -1,5 +1,6 @@
 #include "import/body_reader.h"
 
+#include <charconv>
 #include <utility>
 
 #include "import/translate.h"
@@ -12,6 +13,13 @@ Argument read_argument(Parser& in) {
   in.expect(':');
   argument.type = in.type();
   return argument;
+}
+
+size_t BodyReader::NameHash::operator()(std::string_view name) const {
+  const char* const last = name.data() + name.size();
+  size_t number = 0;
+  const auto [end, error] = std::from_chars(name.data() + 1, last, number);
+  return error == std::errc() && end == last ? number : std::hash<std::string_view>()(name);
 }
 
 graph::Region BodyReader::region(std::vector<Argument>& arguments) {

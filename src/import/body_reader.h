@@ -57,6 +57,11 @@ class BodyReader {
     uint32_t first, count;
   };
 
+  /// Hashes `%12` to 12, so that a long function's names fill the table in order and stay in the cache.
+  struct NameHash {
+    size_t operator()(std::string_view name) const;
+  };
+
   void bind(std::string_view name, Location location, std::span<const graph::Value> values);
   void bind_results(const Statement& op);
   void check_operand_types(const Statement& op) const;
@@ -92,7 +97,7 @@ class BodyReader {
   std::deque<Statement> statements_;  // One for each depth, reused so that reading an op allocates nothing of its own.
 
   std::pmr::monotonic_buffer_resource arena_;
-  std::pmr::unordered_map<std::string_view, Binding> bindings_{&arena_};
+  std::pmr::unordered_map<std::string_view, Binding, NameHash> bindings_{&arena_};
   std::vector<std::string_view> names_in_scope_;
   graph::Values named_values_;
 };

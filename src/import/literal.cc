@@ -11,7 +11,7 @@ namespace {
 using Bytes = std::vector<std::byte>;
 
 [[noreturn]] void out_of_range(const Scanner& in, const char* end, ElementType type) {
-  invalid(in.location(), "{} is out of range for {}", abbreviate({in.rest().data(), end}), name_of(type));
+  invalid(in.location(), "{} is out of range for {}", abbreviate({in.rest().begin(), end}), name_of(type));
 }
 
 /// An integer, or the bits of a float. As in MLIR, a signed type also takes the unsigned spelling of its bits.
@@ -22,9 +22,8 @@ Scalar read_bits(Scanner& in, ElementType type) {
   const bool hexadecimal = digits.starts_with("0x");
   if (hexadecimal) digits.remove_prefix(2);
   uint64_t magnitude = 0;
-  const char* const last = digits.data() + digits.size();
-  const auto [end, error] = std::from_chars(digits.data(), last, magnitude, hexadecimal ? 16 : 10);
-  if (error == std::errc::invalid_argument || (end != last && is_word_character(*end))) {
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), magnitude, hexadecimal ? 16 : 10);
+  if (error == std::errc::invalid_argument || (end != digits.end() && is_word_character(*end))) {
     in.fail(fmt::format("a value of type {}", name_of(type)));
   }
   const uint64_t mask = std::numeric_limits<uint64_t>::max() >> (64 - bit_width(type));
@@ -37,14 +36,13 @@ Scalar read_bits(Scanner& in, ElementType type) {
 template <class T>
 Scalar read_decimal(Scanner& in) {
   const std::string_view text = in.rest();
-  const char* const last = text.data() + text.size();
   T value = 0;
-  const auto [end, error] = std::from_chars(text.data(), last, value);
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
   if (error == std::errc::invalid_argument) in.fail(fmt::format("a value of type {}", name_of(element_type_of<T>())));
   if (error != std::errc()) {
     // It rounds to zero or to an infinity; a wider type tells which.
     long double wide = 0;
-    if (std::from_chars(text.data(), last, wide).ec != std::errc()) out_of_range(in, end, element_type_of<T>());
+    if (std::from_chars(text.begin(), end, wide).ec != std::errc()) out_of_range(in, end, element_type_of<T>());
     value = static_cast<T>(wide);
   }
   in.advance(end - text.data());
@@ -101,7 +99,7 @@ Bytes read_string(Scanner& in, const TensorType& type) {
   const std::string_view text = in.string();
   const bool well_formed = text.starts_with("0x") && text.size() % 2 == 0;
   Bytes bytes(well_formed ? text.size() / 2 - 1 : 0);
-  if (!well_formed || !decode_hexadecimal(text.substr(2).data(), bytes.data(), bytes.size())) {
+  if (!well_formed || !decode_hexadecimal(text.begin() + 2, bytes.data(), bytes.size())) {
     invalid(location, "expected \"0x\" and then pairs of hexadecimal digits in this string");
   }
   if (type.element == ElementType::Bool) bytes = unpack_bools(std::move(bytes), type.elements());
