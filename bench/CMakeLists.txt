@@ -4,3 +4,8 @@ if(OPENBLAS_FOUND)
   add_executable(matmul_bench matmul.cc)
   target_link_libraries(matmul_bench PRIVATE hotstart_library PkgConfig::OPENBLAS)
 endif()
+
+# It shares its references with the tests.
+add_executable(accuracy_bench accuracy.cc)
+target_include_directories(accuracy_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(accuracy_bench PRIVATE hotstart_codegen CLI11::CLI11)

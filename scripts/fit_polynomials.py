@@ -157,7 +157,7 @@ def fits(bits: int) -> dict[str, tuple[str, Fit]]:
         "kSinh": ("sinh(x) = x + x^3 P(x^2) for |x| <= 2", odd(pick(5, 9), 2, mp.sinh)),
         "kErf": (
             "log(erfc(x)) = x P(x) - x from 0 until erf(x) rounds to 1",
-            Fit(pick(8, 21), 0, pick(4, 6), lambda x: mp.log(mp.erfc(x)) / x + 1, erf_weight),
+            Fit(pick(8, 23), 0, pick(4, 6), lambda x: mp.log(mp.erfc(x)) / x + 1, erf_weight),
         ),
         "kSmallErf": ("erf(x) = x P(x^2) for |x| <= 1/2", relative(pick(5, 9), 0, 0.25, erf_ratio)),
         "kErfc": (

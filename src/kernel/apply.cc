@@ -36,13 +36,14 @@ struct Emitter {
 
   Value store(Value value) const { return builder->splat(value, lanes); }
 
+  // The two that make instructions stay out of line: the ops call them thousands of times.
   template <class T>
-  Value constant(T value) const {
+  [[gnu::noinline]] Value constant(T value) const {
     return builder->constant(Scalar::of(value));
   }
 
   template <Primitive P, class Result, class... Operands>
-  Value emit(Operands... operands) const {
+  [[gnu::noinline]] Value emit(Operands... operands) const {
     if constexpr (P == Primitive::Convert) {
       return builder->convert(operands..., element_type_of<Result>());
     } else if constexpr (P == Primitive::Bitcast) {

@@ -37,11 +37,13 @@ V erf_inv(V x) {
   using T = ElementOf<V>;
   constexpr double kExpMinus8 = 3.3546262790251185e-4;
   const V gap = fma(-x, x, 1);
-  const V minus_w = log_of_bits<T>(bits_of(gap));
-  return x * rarely(gap < kExpMinus8, horner(-2 - minus_w, kErfInv<T>), [&] {
-           const V tail = horner(sqrt(-minus_w) - 4, kErfInvTail<T>);
-           return select(gap > 0, tail, select(gap == 0, kInfinity, lift(x, kNan)));
-         });
+  const auto normalized = normalize<T>(bits_of(gap));
+  const V minus_w = reduced_log(normalized.mantissa - 1, normalized.doublings);
+  const V ratio = rarely(gap < kExpMinus8, horner(-2 - minus_w, kErfInv<T>), [&] {
+    const V tail = horner(sqrt(-minus_w) - 4, kErfInvTail<T>);
+    return select(gap > 0, tail, select(gap == 0, kInfinity, lift(x, kNan)));
+  });
+  return x * ratio;
 }
 
 }  // namespace hotstart::graph::scalar

@@ -65,6 +65,19 @@ uint64_t compute(T x, T y = 0) {
   if constexpr (P == Clz) return std::countl_zero(static_cast<scalar::Bits<T>>(x));
 }
 
+/// A compiler that sees a comparison with zero may test the bits instead, which would not flush.
+template <Primitive P, class T>
+bool compare(T x, T y) {
+  if constexpr (std::is_floating_point_v<T>) {
+    x = hidden(x);
+    y = hidden(y);
+  }
+  if constexpr (P == Primitive::Eq) return x == y;
+  if constexpr (P == Primitive::Ne) return x != y;
+  if constexpr (P == Primitive::Lt) return x < y;
+  if constexpr (P == Primitive::Le) return x <= y;
+}
+
 /// The builder that computes at once, on one lane.
 struct Evaluator {
   template <class T>
@@ -89,14 +102,8 @@ struct Evaluator {
   template <Primitive P, class Result, class T, class... Rest>
   Result emit(T x, Rest... rest) const {
     using enum Primitive;
-    if constexpr (P == Eq) {
-      return (x == ... == rest);
-    } else if constexpr (P == Ne) {
-      return (x != ... != rest);
-    } else if constexpr (P == Lt) {
-      return (x < ... < rest);
-    } else if constexpr (P == Le) {
-      return (x <= ... <= rest);
+    if constexpr (P == Eq || P == Ne || P == Lt || P == Le) {
+      return compare<P>(x, rest...);
     } else if constexpr (P == Select) {
       return std::array{rest...}[x ? 0 : 1];
     } else if constexpr (P == Bitcast) {

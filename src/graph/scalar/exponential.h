@@ -90,11 +90,12 @@ V expm1(V x) {
   return rarely(x > kOrdinaryExp<T>, times_sign(usual, x), [&] { return clamped_exp(x); });
 }
 
+/// With e = exp(-|x|), this is 1 - e / (1 + e), times e if x is negative. That damps the error of the quotient.
 template <FloatValue V>
 V logistic(V x) {
   const V small = split_exp(max(-kSaturatedExp<ElementOf<V>>, -abs(x))).value();
-  const V numerator = select(x < 0, small, 1);
-  return numerator / (small + 1);
+  const V factor = select(x < 0, small, 1);
+  return fma(-factor, small / (small + 1), factor);
 }
 
 /// e / (e + 2) for e = exp(2 |x|) - 1. The result damps the error of a one-term log(2) faster than that grows.
@@ -126,7 +127,8 @@ V sinh(V x) {
 template <FloatValue V>
 V cosh(V x) {
   const V half = half_exp(x);
-  return max(1, half + 0.25 / half);
+  const V sum = half + 0.25 / half;
+  return select(sum < 1, 1, sum);
 }
 
 }  // namespace hotstart::graph::scalar

@@ -13,28 +13,23 @@ template <FloatValue V>
 V reduced_log(V f, V doublings) {
   using T = ElementOf<V>;
   const V square = f * f;
-  return fma(doublings, -kLn2<T>[0], fma(square, estrin(f, kLog<T>), f));
+  const V linear = fma(doublings, -kLn2<T>[0], f);
+  return fma(square, estrin(f, kLog<T>), linear);
 }
 
-/// Takes the bits of a positive normal number, or `normalized_bits`.
-template <class T, IntegerValue U>
-auto log_of_bits(U bits) {
-  const auto normalized = normalize<T>(bits);
-  return reduced_log(normalized.mantissa - 1, normalized.doublings);
-}
-
-/// log(x) for any x, without a branch.
+/// For any x: the doublings that give `reduced_log` its result. They are infinite for zero and infinity.
 template <FloatValue V>
-V general_log(V x) {
-  const V finite = log_of_bits<ElementOf<V>>(normalized_bits(x));
-  const V not_positive = select(x == 0, -kInfinity, lift(x, kNan));
-  return select(x > 0, select(x < kInfinity, finite, x), not_positive);
+V general_doublings(V x, V doublings) {
+  const V not_positive = select(x == 0, kInfinity, lift(x, kNan));
+  return select(x > 0, select(x < kInfinity, doublings, -x), not_positive);
 }
 
 template <FloatValue V>
 V log(V x) {
-  const V usual = log_of_bits<ElementOf<V>>(bits_of(x));
-  return rarely(~is_positive_normal(x), usual, [&] { return general_log(x); });
+  const Mask<V> unusual = ~is_positive_normal(x);
+  const auto normalized = normalize<ElementOf<V>>(rarely(unusual, bits_of(x), [&] { return normalized_bits(x); }));
+  const V doublings = rarely(unusual, normalized.doublings, [&] { return general_doublings(x, normalized.doublings); });
+  return reduced_log(normalized.mantissa - 1, doublings);
 }
 
 template <FloatValue V>
@@ -42,11 +37,13 @@ V log1p(V x) {
   using T = ElementOf<V>;
   using F = Format<T>;
   const V sum = x + 1;
-  const auto [mantissa, doublings, scale] = normalize<T>(bits_of(sum));
+  const auto normalized = normalize<T>(bits_of(sum));
+  const Mask<V> unusual = bits_of(sum) - F::kExponentUnit >= F::bits(two_to(F::kBias - 1)) - F::kExponentUnit;
   // The rounded sum only chooses the scale. The reduced argument comes from x itself, and keeps the sign of a zero.
-  const V usual = reduced_log(fma(x, scale, -(1 - scale)), doublings);
-  const Mask<V> scale_is_normal = bits_of(sum) - F::kExponentUnit < F::bits(two_to(F::kBias - 1)) - F::kExponentUnit;
-  return rarely(~scale_is_normal, usual, [&] { return general_log(sum); });
+  const V f =
+      rarely(unusual, fma(x, normalized.scale, -(1 - normalized.scale)), [&] { return normalized.mantissa - 1; });
+  return reduced_log(
+      f, rarely(unusual, normalized.doublings, [&] { return general_doublings(sum, normalized.doublings); }));
 }
 
 /// log(1 + near), or log(2 x) where x is so large that the two agree and `near` may have overflowed.
@@ -74,7 +71,7 @@ V acosh(V x) {
 /// log(1 + 2 |x| / (1 - |x|)) / 2, with the quotient arranged so that its rounding is lost on a small x.
 template <FloatValue V>
 V atanh(V x) {
-  const V size = abs(x);
+  const V size = min(2, abs(x));
   const V twice = size + size;
   return times_sign(log1p(fma(twice, size / (1 - size), twice)) * 0.5, x);
 }

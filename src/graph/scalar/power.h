@@ -1,7 +1,7 @@
 #pragma once
 
-// Powers and roots of floats. `power` and `cbrt` are within half an ULP before their last rounding, so a result that
-// can be represented is exact.
+// Powers and roots of floats. `cbrt`, and `power` with all but huge exponents, are within half an ULP before their last
+// rounding, so a result that can be represented is exact.
 
 #include "graph/scalar/exponential.h"
 

@@ -27,7 +27,7 @@ V unreflected_lgamma(V x) {
   for (int k = 2; k < kAsymptoticGamma; ++k) product = select(whole > k, product * (z + k), product);
 
   const Mask<V> is_near = x < kAsymptoticGamma;
-  const V logarithm = general_log(select(is_near, product, x));
+  const V logarithm = log(select(is_near, product, x));
   const V shift = select(whole < 2, -logarithm, logarithm);
   const V near = fma(z, horner(z, kLgammaNear), shift);
   const V inverse = 1 / x;
@@ -42,7 +42,7 @@ V lgamma(V x) {
   const V direct = unreflected_lgamma(select(reflect, -x, x));
   return rarely(reflect, direct, [&] {
     const V sine = small_sin_pi(x - round_even(x));
-    const V reflected = -general_log(abs(x * sine) * std::numbers::inv_pi) - direct;
+    const V reflected = -log(abs(x * sine) * std::numbers::inv_pi) - direct;
     return select(x == trunc(x), kInfinity, reflected);
   });
 }
@@ -64,7 +64,7 @@ V positive_digamma(V x) {
   const V from_root = centred - (kDigammaRoot[0] - 1.5) - kDigammaRoot[1];
   const V near = fma(from_root, horner(centred, kDigammaNear), shift);
   const V series = fma(inverse, horner(inverse * inverse, kDigammaFar), -0.5);
-  return select(is_near, near, fma(inverse, series, general_log(x)));
+  return select(is_near, near, fma(inverse, series, log(x)));
 }
 
 /// A NaN at the poles, zero included.
@@ -88,7 +88,10 @@ V positive_zeta(V s, V q) {
   const auto [count, sum, last] = iterate(
       State{zero, zero, zero}, [](const State& state) { return state[0] <= kTerms; },
       [&](const State& state) {
-        const V term = power(q + state[0], -s);
+        // The power would magnify the rounding of its base.
+        const Sum<V> base = exact_sum(q, state[0]);
+        const V shift = s * (base.low / base.high);
+        const V term = power(base.high, -s) * select(abs(shift) < 0.5, 1 - shift, 1);
         return State{state[0] + 1, state[1] + state[2], term};
       });
 

@@ -16,7 +16,14 @@ template <class V>
 struct Angle {
   V quadrant;  // Plus kRounder, so that it is in the low bits.
   Sum<V> rest;
+  V square;  // Of the rest, roughly.
 };
+
+template <FloatValue V>
+Angle<V> make_angle(V quadrant, V high, V low) {
+  const Sum<V> rest = exact_ordered_sum(high, low);
+  return {quadrant, rest, rest.high * rest.high};
+}
 
 /// Leaves the low part of the rest at zero. The terms are positive so that a zero keeps its sign.
 template <FloatValue V>
@@ -24,8 +31,10 @@ Angle<V> reduce_near(V x) {
   using T = ElementOf<V>;
   const V quadrant = fma(x, 2 * std::numbers::inv_pi, Format<T>::kRounder);
   const V count = quadrant - Format<T>::kRounder;
-  for (const T term : kPositiveHalfPi<T>) x = fma(count, -term, x);
-  return {quadrant, {x, lift(x, 0)}};
+  constexpr auto kTerms = kPositiveHalfPi<T>;
+  const V rough = fma(count, -kTerms[1], fma(count, -kTerms[0], x));
+  // The square need not wait for the last term, which matters only to a rest near zero.
+  return {quadrant, {fma(count, -kTerms[2], rough), lift(x, 0)}, rough * rough};
 }
 
 template <FloatValue V>
@@ -36,7 +45,7 @@ Angle<V> reduce_near_precisely(V x) {
   const V count = quadrant - Format<T>::kRounder;
   const Sum<V> second = exact_product(count, lift(x, -kTerms[1]));
   const Sum<V> sum = exact_sum(fma(count, -kTerms[0], x), second.high);
-  return {quadrant, exact_ordered_sum(sum.high, fma(count, -kTerms[2], sum.low + second.low))};
+  return make_angle(quadrant, sum.high, fma(count, -kTerms[2], sum.low + second.low));
 }
 
 /// The digits of 2 / pi that decide x * 2 / pi modulo 4. Those before them only add multiples of 4.
@@ -92,7 +101,7 @@ Angle<V> reduce_far(V x) {
       });
   const Sum<V> rest = exact_product(last[2], lift(x, kHalfPi<T>[0]));
   const V low = fma(last[3], kHalfPi<T>[0], fma(last[2], kHalfPi<T>[1], rest.low));
-  return {last[1], exact_ordered_sum(rest.high, low)};
+  return make_angle(last[1], rest.high, low);
 }
 
 /// The sine of the angle plus `Turns` quadrants.
@@ -104,7 +113,7 @@ V sine_of(const Angle<V>& angle) {
   if constexpr (Turns != 0) quadrant = quadrant + Turns;
   const Mask<V> is_cosine = (quadrant & 1) != 0;
   const V r = angle.rest.high;
-  const V square = r * r;
+  const V square = angle.square;
   const V cosine_tail = estrin(square, kCos<T>);
   const V tail = select(is_cosine, cosine_tail, estrin(square, kSin<T>));
   const V lead = times_sign(select(is_cosine, 1, r), bitcast<T>(quadrant << (F::kWidth - 2)));
@@ -115,7 +124,7 @@ V sine_of(const Angle<V>& angle) {
 template <FloatValue V>
 V tangent_of(const Angle<V>& angle) {
   const auto [r, r_low] = angle.rest;
-  const V square = r * r;
+  const V square = angle.square;
   const V shift = fma(r_low, square, r_low);
   const V cube = r * square;
   const Sum<V> tangent = exact_ordered_sum(r, fma(cube, horner(square, kTan<ElementOf<V>>), shift));
