@@ -20,7 +20,7 @@ def main() -> None:
         for order, mark in (("little", "<"), ("big", ">"))
         for layout in ("C", "F")
     }
-    np.savez_compressed(DATA / "layouts.npz", **layouts)
+    np.savez_compressed(DATA / "layouts.npz", allow_pickle=False, **layouts)
     np.savez(DATA / "stored.npz", zebra=np.float64(2.5), empty=np.zeros((3, 0), "i4"), apple=np.array([True, False]))
     np.savez(DATA / "nothing.npz")
 
