@@ -12,7 +12,7 @@
 
 namespace hotstart::kernel {
 
-using Value = Id<struct ValueTag>;
+using Value = Id<struct KernelValueTag>;
 using Values = std::vector<Value>;
 
 /// A scalar, a vector or a pointer to elements. A vector has any number of lanes: one wider than a register stands
