@@ -43,6 +43,7 @@ struct Batch {
   int64_t products = 1;
   int64_t slices = 1;
   int64_t slice_depth = 0;
+  bool swapped = false;  // Whether `first` is the transposed product, whose operands have changed places.
 
   int64_t items() const { return slices * products; }
 
@@ -50,8 +51,8 @@ struct Batch {
     Product<T> p = first;
     p.out.data += index * p.m * p.n;
     for (size_t i = axes.size(); i-- > 0;) {
-      p.a.data += index % axes[i].extent * axes[i].a_stride;
-      p.b.data += index % axes[i].extent * axes[i].b_stride;
+      (swapped ? p.b : p.a).data += index % axes[i].extent * axes[i].a_stride;
+      (swapped ? p.a : p.b).data += index % axes[i].extent * axes[i].b_stride;
       index /= axes[i].extent;
     }
     const int64_t start = index * slice_depth;
@@ -85,11 +86,12 @@ void choose_kernel(Batch<T>& batch, Isa isa) {
   const MatmulKernels<T> kernels = matmul_kernels<T>(isa);
   if (std::min(p.m, p.n) <= kMaxLanedRows && p.a.column_stride == 1 && p.b.row_stride == 1 && p.k >= kSumLanes<T>) {
     batch.kernel = kernels.laned;
-    if (p.m > p.n) p = p.transposed();
+    batch.swapped = p.m > p.n;
   } else {
     batch.kernel = kernels.chained;
-    if (p.n == 1 && p.a.row_stride == 1) p = p.transposed();
+    batch.swapped = p.n == 1 && p.a.row_stride == 1;
   }
+  if (batch.swapped) p = p.transposed();
 }
 
 /// How many parts the items, the rows and the columns are each cut into. A task is one part of each.

@@ -221,6 +221,19 @@ TYPED_TEST(MatmulTest, Batches) {
   this->check(few_large);
 }
 
+// These run as the transposed product, in which the operands and their batch strides change places.
+TYPED_TEST(MatmulTest, BatchesOfFewColumns) {
+  for (const int64_t n : {1, 3}) {
+    for (const Layout a : {Layout::Rows, Layout::Columns}) {
+      for (const Layout b : {Layout::Rows, Layout::Columns}) {
+        MatmulSpec spec = this->spec_of(20, 40, n, a, b);
+        spec.batch = {{4, 1000, 130}};
+        this->check(spec);
+      }
+    }
+  }
+}
+
 TYPED_TEST(MatmulTest, EmptyAxes) {
   this->check_transposes(3, 0, 5);
   this->check_transposes(0, 3, 5);
