@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/cpu.h"
+#include "passes/combiners.h"
 #include "passes/dims.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
@@ -253,6 +254,12 @@ class Simplifier {
       const bool unchanged = right == identity_of(op, right.type) || (op == ScalarOp::Divide && right.bits == 1) ||
                              ((op == ScalarOp::Subtract || shifts) && right.bits == 0);
       return unchanged ? Folded(input()) : std::nullopt;
+    }
+    // JAX bounds each maximum once more, by the value that the reduction started from.
+    if (const Op* reduce = r_.producer_if<Reduce>(input());
+        reduce != nullptr && (op == ScalarOp::Maximum || op == ScalarOp::Minimum) &&
+        monoid_of(reduce->regions[0]) == op && right == identity_of(op, right.type)) {
+      return input();
     }
     // Dividing by a power of two is exactly multiplying by its reciprocal.
     int exponent = 0;

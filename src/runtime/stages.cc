@@ -2,6 +2,7 @@
 
 #include "codegen/jit.h"
 #include "graph/print.h"
+#include "kernel/prune.h"
 #include "kernel/split.h"
 #include "kernel/text.h"
 #include "runtime/lowering.h"
@@ -20,7 +21,11 @@ std::string stage_text(graph::Module module, Stage stage, const CompileOptions& 
   const KernelList list = list_kernels(schedule);
   for (const KernelList::Kernel& source : list.kernels) {
     kernel::Module lowered = lower_kernel(schedule, source, options);
-    if (stage != Stage::Kernel) kernel::split_host_device(lowered);
+    if (stage == Stage::Kernel) {
+      kernel::prune(lowered.functions[lowered.entry]);
+    } else {
+      kernel::split_host_device(lowered);
+    }
     if (!text.empty()) text += '\n';
     text += stage == Stage::Llvm ? codegen::to_llvm_text(lowered, isa_of(options)) : kernel::to_string(lowered);
   }

@@ -35,7 +35,8 @@ void run_case(const import::TextPart& part) {
     const bool is_fused = line.starts_with("// fused ");
     if (!is_fused && !line.starts_with("// graph ")) continue;
     const std::string& text = is_fused ? fused : optimised;
-    EXPECT_EQ(count_lines_with(text, line.substr(line.find(": ") + 2)), std::stoi(line.substr(9))) << line << '\n' << text;
+    EXPECT_EQ(count_lines_with(text, line.substr(line.find(": ") + 2)), std::stoi(line.substr(9))) << line << '\n'
+                                                                                                   << text;
     ++expectations;
   }
   EXPECT_GT(expectations, 0);
