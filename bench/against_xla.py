@@ -28,6 +28,7 @@ from time import perf_counter
 
 import jax
 import numpy as np
+from jax._src.interpreters import mlir
 
 import workloads
 from export import export
@@ -209,6 +210,8 @@ def main() -> int:
     options = parser.parse_args()
     configure_jax("jax_platforms", "cpu")
     configure_jax("jax_enable_compilation_cache", False)
+    # JAX drops donation for a platform that it does not know, and only XLA would then update in place.
+    mlir._platforms_with_donation.append("hotstart")
 
     if options.xla_worker:
         print(json.dumps(asdict(measure_xla_here(SUITE[options.xla_worker]))))

@@ -77,6 +77,7 @@ Result<std::vector<NamedArray>> Array::load(const Device& device, const std::fil
 }
 
 Status Array::save(const std::filesystem::path& folder, std::span<const NamedArray> arrays) try {
+  if (folder.empty()) invalid({}, "the name of the folder to write to is empty");
   std::vector<io::ArrayView> views;
   for (const auto& [name, array] : arrays) {
     // A name may come from an archive, and must not lead out of the folder.
@@ -117,9 +118,11 @@ Result<std::vector<T>> Array::to_values() const try {
   return current_exception_status();
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type.
 #define INSTANTIATE(T)                                                                       \
   template Result<Array> Array::from_values(const Device&, const Dims&, std::span<const T>); \
   template Result<std::vector<T>> Array::to_values() const
+// NOLINTEND(bugprone-macro-parentheses)
 INSTANTIATE(bool);
 INSTANTIATE(int8_t);
 INSTANTIATE(int16_t);

@@ -144,7 +144,7 @@ def test_batched_scatter():
 @pytest.mark.parametrize("scale", [1, 9])
 def test_dot_general(dtype, scale):
     forms = ["ik,kj->ij", "ki,jk->ji", "ik,k->i", "k,kj->j", "k,k->", "i,j->ij", "bik,bkj->bij", "ibk,jkb->bji"]
-    forms += ["ikl,ljk->ij", "bilk,kj->bilj", "blik,lbjk->lbij"]
+    forms += ["ikl,ljk->ij", "bilk,kj->bilj", "blik,lbjk->lbij", "bik,bk->bi", "bkj,bk->bj", "bk,bjk->bj"]
     extents = {"b": 3, "l": 2, "i": 2 * scale + 1, "j": 4 * scale, "k": 5 * scale}
     operands = [data(*map(extents.get, axes), dtype=dtype) for form in forms for axes in form.split("-")[0].split(",")]
     agree_with_numpy(lambda xp, *x: [xp.einsum(form, *x[2 * n : 2 * n + 2]) for n, form in enumerate(forms)], *operands)

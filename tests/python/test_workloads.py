@@ -22,6 +22,7 @@ def bits(arrays):
     return [array.tobytes() for array in arrays]
 
 
+@pytest.mark.filterwarnings("ignore:Some donated buffers")  # Only the lowering for "cpu" donates.
 @pytest.mark.parametrize("name", SUPPORTED)
 def test_workload(name, folder):
     workload = SUITE[name]
