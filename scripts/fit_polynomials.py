@@ -284,8 +284,8 @@ def main() -> None:
 
     OUTPUT.write_text(
         "#pragma once\n\n"
-        "// Written by scripts/fit_polynomials.py. Coefficients start at the constant term. The errors are those of the\n"
-        "// fits, relative to the op's result, in units of 2^-24 for f32 and 2^-53 for f64.\n\n"
+        "// Written by scripts/fit_polynomials.py. Coefficients start at the constant term. The errors are\n"
+        "// those of the fits, relative to the op's result, in units of 2^-24 for f32 and 2^-53 for f64.\n\n"
         '#include <array>\n\n#include "graph/scalar/value.h"\n\n'
         "// clang-format off\n// NOLINTBEGIN(modernize-use-std-numbers)\nnamespace hotstart::graph::scalar {\n\n"
         + "\n".join(tables)

@@ -43,8 +43,8 @@ enum class Typing : uint8_t {
   X(Negate,               "negate",                 1, kNumbers,  Same, 1)      \
   X(Abs,                  "abs",                    1, kNumbers,  Same, 1)      \
   X(Sign,                 "sign",                   1, kNumbers,  Same, 3)      \
-  X(Maximum,              "maximum",                2, kAnyType,  Same, 2)      \
-  X(Minimum,              "minimum",                2, kAnyType,  Same, 2)      \
+  X(Maximum,              "maximum",                2, kAnyType,  Same, 3)      \
+  X(Minimum,              "minimum",                2, kAnyType,  Same, 3)      \
   X(Power,                "power",                  2, kNumbers,  Same, 70)     \
   X(And,                  "and",                    2, kBits,     Same, 1)      \
   X(Or,                   "or",                     2, kBits,     Same, 1)      \
@@ -67,36 +67,36 @@ enum class Typing : uint8_t {
   X(Ceil,                 "ceil",                   1, kFloats,   Same, 1)      \
   X(RoundNearestEven,     "round_nearest_even",     1, kFloats,   Same, 1)      \
   X(RoundNearestAway,     "round_nearest_afz",      1, kFloats,   Same, 4)      \
-  X(NextAfter,            "next_after",             2, kFloats,   Same, 12)     \
+  X(NextAfter,            "next_after",             2, kFloats,   Same, 20)     \
   X(Sqrt,                 "sqrt",                   1, kFloats,   Same, 8)      \
   X(Rsqrt,                "rsqrt",                  1, kFloats,   Same, 14)     \
-  X(Cbrt,                 "cbrt",                   1, kFloats,   Same, 40)     \
+  X(Cbrt,                 "cbrt",                   1, kFloats,   Same, 44)     \
   X(Exp,                  "exponential",            1, kFloats,   Same, 16)     \
-  X(Expm1,                "exponential_minus_one",  1, kFloats,   Same, 22)     \
-  X(Log,                  "log",                    1, kFloats,   Same, 24)     \
-  X(Log1p,                "log_plus_one",           1, kFloats,   Same, 30)     \
+  X(Expm1,                "exponential_minus_one",  1, kFloats,   Same, 20)     \
+  X(Log,                  "log",                    1, kFloats,   Same, 22)     \
+  X(Log1p,                "log_plus_one",           1, kFloats,   Same, 26)     \
   X(Logistic,             "logistic",               1, kFloats,   Same, 26)     \
-  X(Sin,                  "sine",                   1, kFloats,   Same, 28)     \
-  X(Cos,                  "cosine",                 1, kFloats,   Same, 28)     \
-  X(Tan,                  "tan",                    1, kFloats,   Same, 36)     \
-  X(Tanh,                 "tanh",                   1, kFloats,   Same, 24)     \
+  X(Sin,                  "sine",                   1, kFloats,   Same, 24)     \
+  X(Cos,                  "cosine",                 1, kFloats,   Same, 24)     \
+  X(Tan,                  "tan",                    1, kFloats,   Same, 48)     \
+  X(Tanh,                 "tanh",                   1, kFloats,   Same, 22)     \
   X(Atan2,                "atan2",                  2, kFloats,   Same, 40)     \
-  X(Asin,                 "asin",                   1, kFloats,   Same, 40)     \
-  X(Acos,                 "acos",                   1, kFloats,   Same, 40)     \
+  X(Asin,                 "asin",                   1, kFloats,   Same, 34)     \
+  X(Acos,                 "acos",                   1, kFloats,   Same, 36)     \
   X(Atan,                 "atan",                   1, kFloats,   Same, 30)     \
-  X(Sinh,                 "sinh",                   1, kFloats,   Same, 36)     \
-  X(Cosh,                 "cosh",                   1, kFloats,   Same, 28)     \
-  X(Asinh,                "asinh",                  1, kFloats,   Same, 56)     \
-  X(Acosh,                "acosh",                  1, kFloats,   Same, 50)     \
-  X(Atanh,                "atanh",                  1, kFloats,   Same, 44)     \
-  X(Erf,                  "erf",                    1, kFloats,   Same, 32)     \
-  X(Erfc,                 "erfc",                   1, kFloats,   Same, 50)     \
-  X(ErfInv,               "erf_inv",                1, kFloats,   Same, 56)     \
-  X(Lgamma,               "lgamma",                 1, kFloats,   Same, 150)    \
-  X(Digamma,              "digamma",                1, kFloats,   Same, 150)    \
-  X(Polygamma,            "polygamma",              2, kFloats,   Same, 900)    \
-  X(Zeta,                 "zeta",                   2, kFloats,   Same, 700)    \
-  X(BesselI1e,            "bessel_i1e",             1, kFloats,   Same, 80)
+  X(Sinh,                 "sinh",                   1, kFloats,   Same, 34)     \
+  X(Cosh,                 "cosh",                   1, kFloats,   Same, 26)     \
+  X(Asinh,                "asinh",                  1, kFloats,   Same, 52)     \
+  X(Acosh,                "acosh",                  1, kFloats,   Same, 44)     \
+  X(Atanh,                "atanh",                  1, kFloats,   Same, 38)     \
+  X(Erf,                  "erf",                    1, kFloats,   Same, 24)     \
+  X(Erfc,                 "erfc",                   1, kFloats,   Same, 52)     \
+  X(ErfInv,               "erf_inv",                1, kFloats,   Same, 36)     \
+  X(Lgamma,               "lgamma",                 1, kFloats,   Same, 220)    \
+  X(Digamma,              "digamma",                1, kFloats,   Same, 240)    \
+  X(Polygamma,            "polygamma",              2, kFloats,   Same, 2400)   \
+  X(Zeta,                 "zeta",                   2, kFloats,   Same, 2200)   \
+  X(BesselI1e,            "bessel_i1e",             1, kFloats,   Same, 56)
 // clang-format on
 
 enum class ScalarOp : uint8_t {

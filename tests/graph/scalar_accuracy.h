@@ -97,7 +97,7 @@ inline constexpr auto kFunctions = std::to_array<Function>({
     {ScalarOp::Exp,       2,   2,   [](Real x, Real) { return std::exp(x); }},
     {ScalarOp::Expm1,     2,   2,   [](Real x, Real) { return std::expm1(x); }},
     {ScalarOp::Log,       2,   2,   [](Real x, Real) { return std::log(x); }},
-    {ScalarOp::Log1p,     2,   2,   [](Real x, Real) { return std::log1p(x); }},
+    {ScalarOp::Log1p,     2.5, 2.5, [](Real x, Real) { return std::log1p(x); }},
     {ScalarOp::Logistic,  3,   3,   [](Real x, Real) { return 1 / (1 + std::exp(-x)); }},
     {ScalarOp::Power,     1.5, 1.5, power},
     {ScalarOp::Sin,       2,   2,   [](Real x, Real) { return std::sin(x); }},

@@ -1,7 +1,7 @@
 #pragma once
 
-// Written by scripts/fit_polynomials.py. Coefficients start at the constant term. The errors are those of the
-// fits, relative to the op's result, in units of 2^-24 for f32 and 2^-53 for f64.
+// Written by scripts/fit_polynomials.py. Coefficients start at the constant term. The errors are
+// those of the fits, relative to the op's result, in units of 2^-24 for f32 and 2^-53 for f64.
 
 #include <array>
 

@@ -18,18 +18,18 @@ auto precise_log(U bits) {
   const V s = f / (mantissa + 1);
   const V residual = fma(-s, f, fma(s, -2, f));
   const Sum<V> square = exact_product(s, s);
-  const V damped = fma(-s, residual, residual);
-  V low = fma(doublings, -kShortLn2<T>[1], fma(damped, square.high, damped));
-
+  const V damping = fma(1 - s, square.high, 1 - s);
   const Sum<V> two_thirds_s = exact_product(s, lift(s, kTwoThirds<T>[0]));
   const Sum<V> cubic = exact_product(two_thirds_s.high, square.high);
-  low = fma(two_thirds_s.high, square.low, low + cubic.low);
-  low = fma(fma(s, kTwoThirds<T>[1], two_thirds_s.low), square.high, low);
 
   const V whole = doublings * -kShortLn2<T>[0];
   const Sum<V> to_linear = exact_ordered_sum(whole, s + s);
   const Sum<V> to_cubic = exact_ordered_sum(to_linear.high, cubic.high);
-  low = low + to_linear.low + to_cubic.low;
+
+  // All the rounding errors, added as a tree for its latency.
+  const V early = fma(residual, damping, doublings * -kShortLn2<T>[1]) + to_cubic.low;
+  const V of_cubic = fma(fma(s, kTwoThirds<T>[1], two_thirds_s.low), square.high, cubic.low);
+  const V low = early + (of_cubic + fma(two_thirds_s.high, square.low, to_linear.low));
   const V fifth_power = square.high * square.high * s;
   return exact_ordered_sum(to_cubic.high, fma(fifth_power, estrin(square.high, kPreciseLog<T>), low));
 }
