@@ -246,6 +246,7 @@ TEST_F(Api, ThreadsShareAnExecutable) {
 TEST_F(Api, Emits) { EXPECT_THAT(Program::parse(kAdd)->emit(Stage::Llvm).value(), HasSubstr("define")); }
 
 TEST(ResultDeathTest, TakingTheValueOfAFailureShowsIt) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
   EXPECT_DEATH((void)Result<int>(Status(StatusCode::NotFound, "no luck")).value(), "no luck");
 }
 
