@@ -80,6 +80,7 @@ int main(int argc, char** argv) {
   app.add_option("--samples", options.samples, "Random arguments for each op and type")->check(CLI::Range(32, 1 << 30));
   app.add_flag("--where", options.where, "Show the worst arguments");
   std::vector<std::string> names;
+  names.reserve(kFunctions.size());
   for (const Function& function : kFunctions) names.emplace_back(info(function.op).name);
   app.add_option("ops", options.ops, "The ops to measure; by default all")->check(CLI::IsMember(names));
   CLI11_PARSE(app, argc, argv);
