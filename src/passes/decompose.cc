@@ -68,7 +68,9 @@ Value reduce_precision(Rewriter& r, const Op& op) {
     bits = r.apply(Select, {overflows, r.apply(Or, {zero, constant(infinity)}), bits});
     bits = r.apply(Select, {underflows, zero, bits});
   }
-  return r.apply(Select, {r.apply(NotEqual, {input, input}), input, r.cast(Bitcast, bits, type.element)});
+  // A format with no mantissa has no NaN either.
+  const Value nan = precision.mantissa_bits > 0 ? input : r.splat(*identity_of(Minimum, type.element), type.shape);
+  return r.apply(Select, {r.apply(NotEqual, {input, input}), nan, r.cast(Bitcast, bits, type.element)});
 }
 
 /// The elements of a small integer tensor that is a constant or a concatenation of constants.
