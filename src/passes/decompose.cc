@@ -31,11 +31,7 @@ Value rebitcast(Rewriter& r, const Op& op) {
     return r.cast(Bitcast, r.cast(Convert, pieces, bits_type(to.element)), to.element);
   }
   const Value pieces = r.apply(ShiftLeft, {r.cast(Convert, bits, word), shift});
-  std::vector<Region> either;
-  either.push_back(r.scalar_region({word, word}, [&](const Values& two) { return Values{r.apply(Or, two)}; }));
-  const Values words =
-      r.make(Reduce{{to.rank()}}, {pieces, r.splat({word}, {})}, {{word, to.shape}}, std::move(either));
-  return r.cast(Bitcast, words[0], to.element);
+  return r.cast(Bitcast, r.reduce(Or, pieces, r.splat({word}, {}), {to.rank()}), to.element);
 }
 
 Value reduce_precision(Rewriter& r, const Op& op) {

@@ -135,12 +135,7 @@ Value multiply_and_sum(Rewriter& r, Factor a, Factor b, const TensorType& result
   const Value left = r.broadcast(r.reshape(a.in_order(r), {batch, m, k}), {0, 1, 2}, shape);
   const Value right = r.broadcast(r.reshape(b.in_order(r), {batch, k, n}), {0, 2, 3}, shape);
   const Value terms = r.apply(ScalarOp::Multiply, {left, right});
-  std::vector<Region> sum;
-  sum.push_back(r.scalar_region({result.element, result.element},
-                                [&](const Values& parameters) { return Values{r.apply(ScalarOp::Add, parameters)}; }));
-  const Values sums =
-      r.make(Reduce{{2}}, {terms, r.splat({result.element}, {})}, {{result.element, {batch, m, n}}}, std::move(sum));
-  return r.reshape(sums[0], result.shape);
+  return r.reshape(r.reduce(ScalarOp::Add, terms, r.splat({result.element}, {}), {2}), result.shape);
 }
 
 Value decompose_dot(Rewriter& r, const Op& op) {

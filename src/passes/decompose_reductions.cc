@@ -21,15 +21,6 @@ constexpr int64_t kMaxColumnBlocks = 64;
 constexpr int64_t kMinRowsToDivide = 8;
 constexpr int64_t kLargeElements = 1 << 17;
 
-Value reduce(Rewriter& r, ScalarOp op, Value input, Value initial, const Dims& dimensions) {
-  const TensorType& type = r.type(input);
-  std::vector<Region> regions;
-  regions.push_back(r.scalar_region({type.element, type.element},
-                                    [&](const Values& parameters) { return Values{r.apply(op, parameters)}; }));
-  const TensorType result{type.element, pick(type.shape, other_dims(type.shape.size(), dimensions))};
-  return r.make(Reduce{dimensions}, {input, initial}, {result}, std::move(regions))[0];
-}
-
 Value neutral(Rewriter& r, ScalarOp op, ElementType type) { return r.splat(*identity_of(op, type), {}); }
 
 /// The extremum, and then the first index that holds it: two reductions that run in any order, and in vectors.
@@ -39,12 +30,12 @@ Values find_extremum(Rewriter& r, const Op& op, ScalarOp extremum) {
   const Value values = op.operands[0];
   const Value indices = op.operands[1];
   const Dims& shape = r.shape(values);
-  const Value best = reduce(r, extremum, values, op.operands[2], dimensions);
+  const Value best = r.reduce(extremum, values, op.operands[2], dimensions);
   Value matches = r.apply(Equal, {values, r.broadcast(best, other_dims(shape.size(), dimensions), shape)});
   if (is_float(r.type(values).element)) matches = r.apply(Or, {matches, r.apply(NotEqual, {values, values})});
   const Value none = neutral(r, Minimum, r.type(indices).element);
   const Value candidates = r.apply(Select, {matches, indices, r.broadcast(none, {}, shape)});
-  return {best, reduce(r, Minimum, candidates, none, dimensions)};
+  return {best, r.reduce(Minimum, candidates, none, dimensions)};
 }
 
 /// Whether `op` is an argmax or argmin of which only the index is used, and whose initial pair never wins alone.
@@ -99,14 +90,14 @@ std::optional<Value> cut_into_blocks(Rewriter& r, const Op& op, ScalarOp monoid)
 
   const ElementType element = r.type(op.operands[0]).element;
   const auto finish = [&](Value partial, const Dims& dimensions) {
-    return r.reshape(reduce(r, monoid, partial, op.operands[1], dimensions), r.shape(op.results[0]));
+    return r.reshape(r.reduce(monoid, partial, op.operands[1], dimensions), r.shape(op.results[0]));
   };
   if (reduced.size() > 1) {
     if (product(pick(shape, reduced)) <= 2 * kRowBlock) return std::nullopt;
     const auto longest =
         std::max_element(reduced.begin(), reduced.end(), [&](int64_t a, int64_t b) { return shape[a] < shape[b]; });
     const int64_t first = shape[reduced.back()] >= 64 ? reduced.back() : *longest;
-    const Value partial = reduce(r, monoid, r.reshape(op.operands[0], shape), neutral(r, monoid, element), {first});
+    const Value partial = r.reduce(monoid, r.reshape(op.operands[0], shape), neutral(r, monoid, element), {first});
     std::erase(reduced, first);
     for (int64_t& dim : reduced) dim -= dim > first ? 1 : 0;
     return finish(partial, reduced);
@@ -124,7 +115,7 @@ std::optional<Value> cut_into_blocks(Rewriter& r, const Op& op, ScalarOp monoid)
   }
   shape[dim] /= block;
   shape.insert(shape.begin() + dim + 1, block);
-  return finish(reduce(r, monoid, r.reshape(input, shape), neutral(r, monoid, element), {dim + 1}), {dim});
+  return finish(r.reduce(monoid, r.reshape(input, shape), neutral(r, monoid, element), {dim + 1}), {dim});
 }
 
 Rewriter::Replacement simplify_combiner(Rewriter& r, Op& op) {
@@ -140,7 +131,7 @@ Rewriter::Replacement simplify_combiner(Rewriter& r, Op& op) {
   Values results;
   for (size_t i = 0; i < count; ++i) {
     results.push_back(
-        reduce(r, *monoid_at(combiner, i), op.operands[i], op.operands[count + i], op.as<Reduce>()->dimensions));
+        r.reduce(*monoid_at(combiner, i), op.operands[i], op.operands[count + i], op.as<Reduce>()->dimensions));
   }
   return results;
 }

@@ -26,6 +26,10 @@ void decompose_dots(graph::Function& function);
 /// Turns argmax and independent variadic reductions into plain ones, and cuts long ones into blocks.
 void decompose_reductions(graph::Function& function);
 
+/// Writes a reduce or a scatter as a loop over its elements if its region is more than elementwise ops on its
+/// parameters and on constants. Returns whether there was one.
+bool decompose_regions(graph::Function& function);
+
 /// Moves the ops that give the same value in each iteration out of their loop.
 void hoist_invariants(graph::Function& function);
 

@@ -40,6 +40,11 @@ graph::Function optimise(graph::Module module, const Options& options) {
   // Before the clean-up, which then shares what came out of different loops.
   run("hoist-invariants", hoist_invariants);
   clean_up();
+  // After the last sharing of ops, which can make a region use a value from outside.
+  if (decompose_regions(function)) {
+    done("decompose-regions");
+    clean_up();
+  }
   if (options.change_rounding) {
     // Last, when it is known which products have other users.
     run("contract", contract);

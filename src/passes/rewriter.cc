@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "passes/combiners.h"
+#include "passes/dims.h"
 
 namespace hotstart::passes {
 
@@ -180,10 +181,17 @@ Value Rewriter::transpose(Value value, Dims permutation) {
   return make(Transpose{std::move(permutation)}, {value}, std::move(result));
 }
 
-Region Rewriter::scalar_region(const std::vector<ElementType>& parameters,
-                               const std::function<Values(const Values&)>& body) {
+Value Rewriter::reduce(ScalarOp op, Value input, Value initial, const Dims& dimensions) {
+  const TensorType& scalar = type(initial);
+  std::vector<Region> regions;
+  regions.push_back(region({scalar, scalar}, [&](const Values& two) { return Values{apply(op, two)}; }));
+  const TensorType result{scalar.element, pick(shape(input), other_dims(shape(input).size(), dimensions))};
+  return make(Reduce{dimensions}, {input, initial}, {result}, std::move(regions))[0];
+}
+
+Region Rewriter::region(const std::vector<TensorType>& parameters, const std::function<Values(const Values&)>& body) {
   Region region;
-  for (const ElementType element : parameters) region.parameters.push_back(add_value({element, {}}));
+  for (const TensorType& parameter : parameters) region.parameters.push_back(add_value(parameter));
   scopes_.emplace_back();
   region.results = body(region.parameters);
   close_scope(region);

@@ -48,9 +48,11 @@ class Rewriter {
   graph::Value reshape(graph::Value value, Dims shape);
   graph::Value broadcast(graph::Value value, Dims dimensions, Dims shape);
   graph::Value transpose(graph::Value value, Dims permutation);
-  /// A region on scalars of the given types. `body` takes its parameters and returns its results.
-  graph::Region scalar_region(const std::vector<ElementType>& parameters,
-                              const std::function<graph::Values(const graph::Values&)>& body);
+  /// `body` takes the region's parameters and returns its results.
+  graph::Region region(const std::vector<TensorType>& parameters,
+                       const std::function<graph::Values(const graph::Values&)>& body);
+  /// Reduces `dimensions` of `input` by one scalar op.
+  graph::Value reduce(graph::ScalarOp op, graph::Value input, graph::Value initial, const Dims& dimensions);
 
   /// Makes a copy of the ops of `region` here, on `arguments`, and returns its results.
   graph::Values inline_region(const graph::Region& region, const graph::Values& arguments);

@@ -329,8 +329,15 @@ class Generator {
     return result;
   }
 
+  /// Now and then it reads a value from outside, and branches.
   Region combiner(ElementType element, const std::function<Value(const Values&)>& body) {
-    return region({{element, {}}, {element, {}}}, [&](const Values& two) { return Values{body(two)}; });
+    const Value outside = one_in(12) ? value_of({I32, {}}) : Value();
+    return region({{element, {}}, {element, {}}}, [&](const Values& two) {
+      if (!outside.valid()) return Values{body(two)};
+      const Region first = region({}, [&](const Values&) { return Values{body(two)}; });
+      const Region second = region({}, [&](const Values&) { return Values{body({two[1], two[0]})}; });
+      return add(Case{}, {outside}, {{element, {}}}, {first, second});
+    });
   }
 
   Value gather_or_scatter(Value x, bool scatters) {

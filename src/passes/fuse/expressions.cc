@@ -240,11 +240,7 @@ Combiner Expressions::combiner(const Op& op) const {
     const Op* producer = roots_[value].producer;
     const auto* constant = producer != nullptr ? producer->as<Constant>() : nullptr;
     const auto scalar = constant != nullptr ? constant->as_splat(roots_.type(value).element) : std::nullopt;
-    if (!scalar) {
-      throw Error(StatusCode::Unimplemented,
-                  fmt::format("the region of {} may use only its parameters and constants", name_of(op.kind)),
-                  op.location);
-    }
+    INVARIANT(scalar.has_value());
     return define(value, {.kind = Node::Kind::Constant, .bits = scalar->bits});
   };
 
@@ -253,20 +249,14 @@ Combiner Expressions::combiner(const Op& op) const {
   }
   for (const Op& inner : region.ops) {
     if (inner.is<Constant>()) continue;
-    const bool is_scalar = inner.results.size() == 1 && roots_.type(inner.results[0]).elements() == 1;
-    if (is_scalar && inner.is<Reshape>()) {
+    if (inner.is<Reshape>()) {
       const NodeId operand = node_for(inner.operands[0]);
       nodes[inner.results[0]] = operand;
-    } else if (is_scalar && inner.is<Elementwise>()) {
-      Node node{.kind = Node::Kind::Apply, .op = inner.as<Elementwise>()->op};
-      for (size_t i = 0; i < inner.operands.size(); ++i) node.operands[i] = node_for(inner.operands[i]);
-      define(inner.results[0], std::move(node));
-    } else {
-      throw Error(StatusCode::Unimplemented,
-                  fmt::format("the region of {} may hold only elementwise ops on scalars, but has {}", name_of(op.kind),
-                              name_of(inner.kind)),
-                  inner.location);
+      continue;
     }
+    Node node{.kind = Node::Kind::Apply, .op = std::get<Elementwise>(inner.kind).op};
+    for (size_t i = 0; i < inner.operands.size(); ++i) node.operands[i] = node_for(inner.operands[i]);
+    define(inner.results[0], std::move(node));
   }
   for (const Value value : region.results) result.results.push_back(node_for(value));
   return result;
