@@ -55,4 +55,14 @@ enum class Subnormals : uint8_t { Flush, Keep };
 /// A level of the CPU's instruction set. Results are the same at every level.
 enum class Isa : uint8_t { Baseline, Avx2, Avx512 };
 
+/// Where the code for a launch comes from. Results are the same in every mode.
+enum class Dispatch : uint8_t {
+  Auto,        // Starts in prebuilt functions, and compiles what is hot in the background.
+  Standalone,  // Compiles every kernel before the first run.
+  Dynamic,     // Never starts the compiler.
+};
+
+/// How the generic kernel reaches a prebuilt function: through a table of pointers, or through a switch.
+enum class Calls : uint8_t { Indirect, Direct };
+
 }  // namespace hotstart
