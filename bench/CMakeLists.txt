@@ -9,3 +9,6 @@ endif()
 add_executable(accuracy_bench accuracy.cc)
 target_include_directories(accuracy_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(accuracy_bench PRIVATE hotstart_codegen CLI11::CLI11)
+
+add_executable(calls_bench calls.cc)
+target_link_libraries(calls_bench PRIVATE hotstart_dispatch CLI11::CLI11)

@@ -1,0 +1,9 @@
+// The device functions for any CPU.
+
+#include "dispatch/functions/walkers.h"
+
+namespace hotstart::dispatch {
+
+Walker baseline_walker(Calls calls) { return HWY_NAMESPACE::kWalkers[static_cast<size_t>(calls)]; }
+
+}  // namespace hotstart::dispatch
