@@ -125,13 +125,13 @@ TEST_P(InEitherMode, ElementwiseFunctionsGiveTheEvaluatorsBitsAtEveryWidth) {
   }
 }
 
-TEST(Functions, ElementwiseFunctionsTakeAnyCountAndFlags) {
-  std::mt19937_64 random(4);
+TEST_P(InEitherMode, ElementwiseFunctionsTakeAnyCountAndFlags) {
   for (const FunctionKey& key : elementwise_keys()) {
     const Elementwise function(key);
+    const ScopedSubnormals mode(GetParam());
     const int flag_sets = key.family == Family::Convert ? 1 : 1 << function.columns.size();
     for (const int count : {0, 1, 2, 3, 5, 6, 7, 12, 17, 31, 63, 128, 255, 300}) {
-      const auto first = static_cast<int>(random() % (function.size() - count));
+      const auto first = static_cast<int>(random_() % (function.size() - count));
       for (int flags = 0; flags < flag_sets; ++flags) ASSERT_TRUE(function.check(first, count, flags));
       if (size_of(function.result) == size_of(key.type)) ASSERT_TRUE(function.check(first, count, 0, true));
     }

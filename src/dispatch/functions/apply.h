@@ -26,7 +26,6 @@ struct Elementwise {
   static constexpr bool kSaturates = kConverts && is_float(Key.type) && is_integer(Key.to);
   static constexpr bool kHasNoVectorForm = (sizeof(Last) == 8 && (kDividesIntegers || kOp.op == ScalarOp::MulHi)) ||
                                            (HWY_TARGET != HWY_AVX3 && kSaturates && sizeof(Result) == 8);
-  static constexpr int kLanes = kHasNoVectorForm ? 1 : kComputeLanes<Widest>;
 
   static constexpr bool kServesBools = Key.type == ElementType::Bool || is_bitwise(kOp.op) ||
                                        kOp.op == ScalarOp::Select || (kConverts && Key.type == ElementType::U8);
@@ -34,12 +33,15 @@ struct Elementwise {
                                   (kConverts && is_integer(Key.to) && sizeof(Result) <= 2);
   /// Whether the op is short and common enough to have a copy for each width.
   static constexpr bool kIsLight = kComputesInVectors && !kIsRare && (kOp.cost <= 14 || kDividesIntegers);
+  static constexpr int kLanes = kHasNoVectorForm ? 1 : kComputeLanes<Widest>;
   /// Elements in one turn of the main loop.
   static constexpr int kBlock = kIsLight && kOp.cost <= 3 && !kSaturates ? 4 * kLanes : kLanes;
+  /// Every set of flags up to this has a main loop of its own.
+  static constexpr unsigned kMostOnes = sizeof(Last) >= 4 && kOp.cost <= 3 ? (1 << kOperands) - 2 : 0;
 };
 
 /// An operand that is read a block at a time. One element that stands for all becomes a block that is read again and
-/// again, so that a single loop serves every combination of flags.
+/// again, so that one loop can serve every combination of flags.
 template <class T>
 struct Stream {
   const T* at = nullptr;
@@ -49,7 +51,7 @@ struct Stream {
   HWY_INLINE void open(const T* elements, bool is_one, T* spare) {
     at = elements;
     advance = Block;
-    if (is_one) {
+    if (is_one) [[unlikely]] {
       store(spare, splat<Block>(read<T>(elements)));
       at = spare;
       advance = 0;
@@ -115,27 +117,58 @@ HWY_INLINE void apply_piece(const Streams<F>& s, int64_t i) {
   store(s.out + i, apply_op<F>(load<N>(s.x.at + i), y, z));
 }
 
-/// The last `count % (2 * N)` elements.
+/// The last `count % (2 * N)` elements, which start at `i`.
 template <int N, class F>
-HWY_INLINE void apply_pieces(const Streams<F>& s, int64_t count) {
+HWY_INLINE void apply_pieces(const Streams<F>& s, int64_t i, int64_t count) {
   if constexpr (N > 0) {
-    if ((count & N) != 0) apply_piece<N>(s, count & -(2 * N));
-    apply_pieces<N / 2>(s, count);
+    // Keeping the pieces in line takes the fewest jumps.
+    if ((count & N) != 0) [[likely]] {
+      apply_piece<N>(s, i);
+      i += N;
+    }
+    apply_pieces<N / 2>(s, i, count);
   }
+}
+
+/// The whole blocks; gives the number of elements left. Operands that are one element, if their flags are at most
+/// `Ones`, get a loop that keeps them in registers, along with whatever the op makes of them alone.
+template <unsigned Ones, class F>
+HWY_INLINE int64_t apply_blocks(Streams<F>& s, int64_t left, unsigned flags) {
+  constexpr int N = F::kBlock;
+  if constexpr (Ones != 0) {
+    if (flags != Ones) return apply_blocks<Ones - 1>(s, left, flags);
+  }
+  decltype(load<N>(s.x.at)) x{};
+  decltype(load<N>(s.y.at)) y{}, z{};
+  if constexpr ((Ones & 1) != 0) x = splat<N>(*s.x.at);
+  if constexpr ((Ones & 2) != 0) y = splat<N>(*s.y.at);
+  if constexpr ((Ones & 4) != 0) z = splat<N>(*s.z.at);
+  HOTSTART_ROLLED
+  for (; left >= N; left -= N, s.next_block()) {
+    if constexpr ((Ones & 1) == 0) x = load<N>(s.x.at);
+    if constexpr ((Ones & 2) == 0 && F::kOperands > 1) y = load<N>(s.y.at);
+    if constexpr ((Ones & 4) == 0 && F::kOperands > 2) z = load<N>(s.z.at);
+    store(s.out, apply_op<F>(x, y, z));
+  }
+  return left;
 }
 
 template <class F>
 HWY_NOINLINE const Step* apply_light(const Step* step, std::byte** bases) {
   typename Streams<F>::Spare spare;
   Streams<F> s(step, bases, step->flags, spare);
-  int64_t left = step->count;
-  HOTSTART_ROLLED
-  for (; left >= F::kBlock; left -= F::kBlock, s.next_block()) apply_piece<F::kBlock>(s, 0);
-  if constexpr (F::kBlock > F::kLanes) {
-    HOTSTART_ROLLED
-    for (int64_t i = 0; i + F::kLanes <= left; i += F::kLanes) apply_piece<F::kLanes>(s, i);
+  const int64_t count = step->count;
+  int64_t i = 0;
+  if (count >= F::kLanes) {
+    int64_t left = count;
+    if (left >= F::kBlock) left = apply_blocks<F::kMostOnes>(s, left, step->flags);
+    if constexpr (F::kBlock > F::kLanes) {
+      HOTSTART_ROLLED
+      for (; i + F::kLanes <= left; i += F::kLanes) apply_piece<F::kLanes>(s, i);
+    }
+    if (i == left) return step + 1;
   }
-  if (left % F::kLanes != 0) apply_pieces<F::kLanes / 2>(s, left);
+  apply_pieces<F::kLanes / 2>(s, i, count);
   return step + 1;
 }
 

@@ -55,7 +55,7 @@ HWY_INLINE Lanes<T, N> float_function(Lanes<T, N> x, Lanes<T, N> y, Lanes<T, N> 
   } else if constexpr (N > kComputeLanes<T>) {
     return join(float_function<P>(lower_half(x), lower_half(y), lower_half(z)),
                 float_function<P>(upper_half(x), upper_half(y), upper_half(z)));
-  } else if constexpr (sizeof x < 16) {
+  } else if constexpr (sizeof x.v < 16) {
     return lower_half(float_function<P>(join(x, x), join(y, y), join(z, z)));
   } else {
     using V = hn::Vec<hn::FixedTag<T, N>>;
@@ -155,6 +155,8 @@ HWY_INLINE Lanes<T, N> compute(Lanes<T, N> x, Lanes<T, N> y = {}) {
 template <Primitive P, class Mask, class T, int N>
 HWY_INLINE Lanes<Mask, N> compare(Lanes<T, N> x, Lanes<T, N> y) {
   using Vector = typename Lanes<Mask, N>::Vector;
+  // A compiler that sees a test for zero may test the bits instead, which would not flush.
+  if constexpr (std::is_floating_point_v<T> && (P == Primitive::Eq || P == Primitive::Ne)) y = hidden(y);
   if constexpr (P == Primitive::Eq) return {__builtin_convertvector(x.v == y.v, Vector)};
   if constexpr (P == Primitive::Ne) return {__builtin_convertvector(x.v != y.v, Vector)};
   if constexpr (P == Primitive::Lt) return {__builtin_convertvector(x.v < y.v, Vector)};
@@ -165,11 +167,11 @@ template <class Mask, int N>
 HWY_INLINE bool any(Lanes<Mask, N> mask) {
   if constexpr (N == 1) {
     return mask.v[0] != 0;
-  } else if constexpr (sizeof mask < 16) {
+  } else if constexpr (sizeof mask.v < 16) {
     return any(join(mask, mask));
   } else {
     const hn::FixedTag<Mask, N> tag;
-    return !hn::AllFalse(tag, hn::MaskFromVec(__builtin_bit_cast(hn::Vec<decltype(tag)>, mask)));
+    return !hn::AllFalse(tag, hn::MaskFromVec(__builtin_bit_cast(hn::Vec<decltype(tag)>, mask.v)));
   }
 }
 
@@ -236,7 +238,8 @@ struct VectorBuilder {
   template <class T, class Make>
   HWY_INLINE static T if_any(Lanes<Mask, N> mask, T usual, const Make& make) {
     if (any(mask)) [[unlikely]] {
-      return make();
+      // Out of line, it would need every value that it captures stored on the usual path.
+      [[clang::always_inline]] return make();
     }
     return usual;
   }

@@ -13,7 +13,9 @@ template <int N, class T>
 HWY_INLINE void copy_pieces(T* to, const T* from, int64_t count) {
   if constexpr (N > 0) {
     const int64_t i = count & -(2 * N);
-    if ((count & N) != 0) store(to + i, load<N>(from + i));
+    if ((count & N) != 0) [[likely]] {
+      store(to + i, load<N>(from + i));
+    }
     copy_pieces<N / 2>(to, from, count);
   }
 }
@@ -21,16 +23,15 @@ HWY_INLINE void copy_pieces(T* to, const T* from, int64_t count) {
 template <class T>
 HWY_INLINE void copy_run(T* to, const T* from, int64_t count) {
   constexpr int kLanes = kRegisterLanes<T>;
-  int64_t i = 0;
-  HOTSTART_ROLLED
-  for (; i + 4 * kLanes <= count; i += 4 * kLanes) store(to + i, load<4 * kLanes>(from + i));
-  if (i == count) return;
-  if (count - i >= kLanes) {
-    if ((count & (2 * kLanes)) != 0) store(to + i, load<2 * kLanes>(from + i));
-    i = count & -(2 * kLanes);
-    if ((count & kLanes) != 0) store(to + i, load<kLanes>(from + i));
+  if (count >= kLanes) {
+    int64_t i = 0;
+    HOTSTART_ROLLED
+    for (; i + 4 * kLanes <= count; i += 4 * kLanes) store(to + i, load<4 * kLanes>(from + i));
+    HOTSTART_ROLLED
+    for (; i + kLanes <= count; i += kLanes) store(to + i, load<kLanes>(from + i));
+    if (i == count) return;
   }
-  if (count % kLanes != 0) copy_pieces<kLanes / 2>(to, from, count);
+  copy_pieces<kLanes / 2>(to, from, count);
 }
 
 template <class T>
@@ -63,29 +64,34 @@ HWY_INLINE Lanes<T, N> load_along(const T* from) {
   }
 }
 
-/// Writes dense rows of `length` > 0 with the widest moves that fit, up to N. A row's last move overlaps the one
-/// before.
+/// The widest move along a row: a cache line, or two.
+template <class T>
+constexpr int kWidestMove = 2 * kRegisterLanes<T>;
+
+/// Writes a dense row of at least N, and less than 2 * N unless N is the widest. The last move overlaps the one before.
+template <int N, int Stride, class T>
+HWY_INLINE void copy_row(T* to, const T* from, int64_t length) {
+  const int64_t last = length - N;
+  store(to, load_along<N, Stride>(from));
+  if constexpr (N == kWidestMove<T>) {
+    HOTSTART_ROLLED
+    for (int64_t i = N; i < last; i += N) store(to + i, load_along<N, Stride>(from + i * Stride));
+  }
+  store(to + last, load_along<N, Stride>(from + last * Stride));
+}
+
+/// Writes dense rows of `length` > 0 with the widest moves that fit, up to N.
 template <int N, int Stride, class T>
 HWY_INLINE void copy_rows(T* to, const T* from, Axis rows, int64_t length) {
   if constexpr (N > 1) {
     if (length < N) return copy_rows<N / 2, Stride>(to, from, rows, length);
   }
-  const int64_t last = length - N;
-  if (last == 0) {
+  if (length == N) {
     HWY_UNROLL(2)
     for (int64_t r = 0; r < rows.extent; ++r) store(to + r * rows.to, load_along<N, Stride>(from + r * rows.from));
-    return;
-  }
-  HOTSTART_ROLLED
-  for (int64_t r = 0; r < rows.extent; ++r) {
-    T* row = to + r * rows.to;
-    const T* source = from + r * rows.from;
-    store(row, load_along<N, Stride>(source));
-    if constexpr (N > kRegisterLanes<T>) {
-      HOTSTART_ROLLED
-      for (int64_t i = N; i < last; i += N) store(row + i, load_along<N, Stride>(source + i * Stride));
-    }
-    store(row + last, load_along<N, Stride>(source + last * Stride));
+  } else if constexpr (N > 1) {
+    HOTSTART_ROLLED
+    for (int64_t r = 0; r < rows.extent; ++r) copy_row<N, Stride>(to + r * rows.to, from + r * rows.from, length);
   }
 }
 
@@ -130,7 +136,7 @@ HWY_INLINE void transpose_block(T* to, int64_t to_stride, const T* from, int64_t
 /// The source is dense along `rows` and the destination along `columns`, each for at least 16 bytes. The last blocks
 /// overlap those before.
 template <int N, class T>
-HWY_NOINLINE void transpose(T* to, const T* from, Axis rows, Axis columns) {
+HWY_INLINE void transpose(T* to, const T* from, Axis rows, Axis columns) {
   constexpr int kSide = 16 / sizeof(T);
   if constexpr (N > kSide) {
     if (columns.extent < N) return transpose<N / 2>(to, from, rows, columns);
@@ -169,18 +175,20 @@ HWY_INLINE void copy_elements(T* to, const T* from, Axis axis) {
   for (; i < axis.extent; ++i) write(to + i * axis.to, read<T>(from + i * axis.from));
 }
 
-/// In no particular order. Neither extent is zero.
+/// In no particular order. Neither extent is zero. Axes come apart, since a struct is copied by wide loads that stall
+/// on the narrow stores which made it.
 template <class T>
-HWY_NOINLINE void copy_plane(T* to, const T* from, const Axis& outer, const Axis& inner) {
+HWY_NOINLINE void copy_plane(T* to, const T* from, int64_t height, int64_t row_to, int64_t row_from, int64_t width,
+                             int64_t column_to, int64_t column_from) {
   constexpr int kLanes = kRegisterLanes<T>;
   constexpr int kSide = 16 / sizeof(T);
-  Axis rows = outer;
-  Axis columns = inner;
+  Axis rows{height, row_to, row_from};
+  Axis columns{width, column_to, column_from};
   if (columns.extent == 1 || (columns.to != 1 && rows.to == 1 && rows.extent > 1)) std::swap(rows, columns);
   if (columns.to == 1) {
-    if (columns.from == 1) return copy_rows<2 * kLanes, 1>(to, from, rows, columns.extent);
-    if (columns.from == 0) return copy_rows<2 * kLanes, 0>(to, from, rows, columns.extent);
-    if (columns.from == -1) return copy_rows<2 * kLanes, -1>(to, from, rows, columns.extent);
+    if (columns.from == 1) return copy_rows<kWidestMove<T>, 1>(to, from, rows, columns.extent);
+    if (columns.from == 0) return copy_rows<kWidestMove<T>, 0>(to, from, rows, columns.extent);
+    if (columns.from == -1) return copy_rows<kWidestMove<T>, -1>(to, from, rows, columns.extent);
     if (rows.from == 1 && std::min(rows.extent, columns.extent) >= kSide) {
       return transpose<kLanes>(to, from, rows, columns);
     }
@@ -191,12 +199,17 @@ HWY_NOINLINE void copy_plane(T* to, const T* from, const Axis& outer, const Axis
 }
 
 template <class T>
+HWY_INLINE void copy_plane(T* to, const T* from, Axis rows, Axis columns) {
+  copy_plane(to, from, rows.extent, rows.to, rows.from, columns.extent, columns.to, columns.from);
+}
+
+template <class T>
 HWY_INLINE void copy_line(T* to, const T* from, Axis axis) {
   if (axis.to == 1 && axis.from == 1) return copy_run(to, from, axis.extent);
   if (axis.extent <= 0) return;
   if (axis.to == 1 && axis.from == 0) return fill_run(to, read<T>(from), axis.extent);
-  if (axis.extent < 8) return copy_elements(to, from, axis);
-  copy_plane(to, from, Axis(), axis);
+  if (axis.to == 1 && axis.from == -1) return copy_plane(to, from, Axis(), axis);
+  copy_elements(to, from, axis);
 }
 
 }  // namespace

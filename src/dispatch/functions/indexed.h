@@ -32,41 +32,59 @@ struct Rows {
     return read<Index>(offsets + row * sizeof(Index));
   }
 
-  /// Long rows can afford to share their code between the two types of offset.
   HWY_INLINE int64_t offset(int64_t row, ElementType index) const {
     return index == ElementType::I32 ? offset<int32_t>(row) : offset<int64_t>(row);
   }
 
-  /// Asks for the start of a later row; the CPU follows a long row by itself. A skipped row's offset may be anything,
-  /// which is harmless here.
-  template <class T>
-  HWY_INLINE void prefetch_after(int64_t row, const T* memory, ElementType index) const {
-    constexpr int64_t kRowsAhead = 6;
-    constexpr int64_t kLineBytes = 64;
-    constexpr int64_t kMostBytes = 8 * kLineBytes;
-    if (row + kRowsAhead >= count) return;
-    const uintptr_t start = reinterpret_cast<uintptr_t>(memory) + offset(row + kRowsAhead, index) * sizeof(T);
-    const int64_t bytes = std::min<int64_t>(length * sizeof(T), kMostBytes);
-    HOTSTART_ROLLED
-    for (int64_t i = 0; i < bytes; i += kLineBytes) __builtin_prefetch(reinterpret_cast<const void*>(start + i));
-    __builtin_prefetch(reinterpret_cast<const void*>(start + bytes - 1));
+  /// The row to prefetch while at `row`.
+  HWY_INLINE int64_t ahead_of(int64_t row) const {
+    constexpr int64_t kRowsAhead = 8;
+    return std::min(row + kRowsAhead, count - 1);
   }
 };
 
+/// Asks for both ends of a row; the CPU follows a long one by itself. The offset may be anything, as a skipped row's
+/// is.
 template <class T>
-HWY_NOINLINE const Step* gather_rows(const Step* step, std::byte** bases, ElementType index) {
+HWY_INLINE void prefetch_row(const T* memory, int64_t offset, int64_t length) {
+  const uintptr_t start = reinterpret_cast<uintptr_t>(memory) + offset * sizeof(T);
+  __builtin_prefetch(reinterpret_cast<const void*>(start));
+  __builtin_prefetch(reinterpret_cast<const void*>(start + length * sizeof(T) - 1));
+}
+
+/// Contiguous rows of at least 2, with the widest moves that fit, up to N.
+template <int N, class Index, class T>
+HWY_INLINE void gather_runs(T* to, const T* memory, const Rows& rows) {
+  if constexpr (N > 2) {
+    if (rows.length < N) return gather_runs<N / 2, Index>(to, memory, rows);
+  }
+  HOTSTART_ROLLED
+  for (int64_t r = 0; r < rows.count; ++r, to += rows.length) {
+    if (rows.is_skipped(r)) [[unlikely]] {
+      static constexpr T kZero = 0;
+      copy_row<N, 0>(to, &kZero, rows.length);
+      continue;
+    }
+    if constexpr (N == kWidestMove<T>) prefetch_row(memory, rows.offset<Index>(rows.ahead_of(r)), rows.length);
+    copy_row<N, 1>(to, memory + rows.offset<Index>(r), rows.length);
+  }
+}
+
+template <class Index, class T>
+HWY_NOINLINE const Step* gather_rows(const Step* step, std::byte** bases) {
   const Rows rows(step, bases);
   T* to = address<T>(step->out, bases);
   const T* memory = address<T>(step->in[0], bases);
+  if (rows.stride == 1 && rows.length > 1) {
+    gather_runs<kWidestMove<T>, Index>(to, memory, rows);
+    return step + 1;
+  }
   HOTSTART_ROLLED
   for (int64_t r = 0; r < rows.count; ++r, to += rows.length) {
     if (rows.is_skipped(r)) {
       fill_run(to, T{0}, rows.length);
-    } else if (rows.stride == 1) {
-      rows.prefetch_after(r, memory, index);
-      copy_run(to, memory + rows.offset(r, index), rows.length);
     } else {
-      copy_elements(to, memory + rows.offset(r, index), {rows.length, 1, rows.stride});
+      copy_elements(to, memory + rows.offset<Index>(r), {rows.length, 1, rows.stride});
     }
   }
   return step + 1;
@@ -78,7 +96,7 @@ HWY_NOINLINE const Step* run(const Step* step, std::byte** bases) {
   using T = TypeOf<Key.type>;
   using Index = TypeOf<Key.to>;
   const Rows rows(step, bases);
-  if (rows.length != 1) return gather_rows<T>(step, bases, Key.to);
+  if (rows.length != 1) return gather_rows<Index, T>(step, bases);
   T* to = address<T>(step->out, bases);
   const T* memory = address<T>(step->in[0], bases);
   if (rows.mask == nullptr) {
@@ -108,6 +126,7 @@ HWY_INLINE void deposit(T* to, const T* from) {
   }
 }
 
+/// Rows are long enough to share their code between the two types of offset.
 template <FunctionKey Key>
 HWY_NOINLINE const Step* deposit_rows(const Step* step, std::byte** bases, ElementType index) {
   using T = TypeOf<Key.type>;
@@ -121,9 +140,14 @@ HWY_NOINLINE const Step* deposit_rows(const Step* step, std::byte** bases, Eleme
     T* to = memory + rows.offset(r, index);
     int64_t i = 0;
     if (kComputesInVectors && rows.stride == 1) {
-      rows.prefetch_after(r, memory, index);
+      prefetch_row(memory, rows.offset(rows.ahead_of(r), index), rows.length);
       HOTSTART_ROLLED
-      for (; i + kLanes <= rows.length; i += kLanes) deposit<Key, kLanes>(to + i, from + i);
+      for (; i + 2 * kLanes <= rows.length; i += 2 * kLanes) deposit<Key, 2 * kLanes>(to + i, from + i);
+      if (i == rows.length) continue;
+      if (i + kLanes <= rows.length) {
+        deposit<Key, kLanes>(to + i, from + i);
+        i += kLanes;
+      }
     }
     HOTSTART_ROLLED
     for (; i < rows.length; ++i) deposit<Key, 1>(to + i * rows.stride, from + i);
@@ -143,7 +167,7 @@ HWY_NOINLINE const Step* run(const Step* step, std::byte** bases) {
   T* memory = address<T>(step->out, bases);
   const T* from = address<T>(step->in[0], bases);
   if (rows.mask == nullptr) {
-    HOTSTART_ROLLED
+    HWY_UNROLL(2)
     for (int64_t r = 0; r < rows.count; ++r) deposit<Key, 1>(memory + rows.offset<Index>(r), from + r);
   } else {
     HOTSTART_ROLLED

@@ -9,8 +9,9 @@ HWY_BEFORE_NAMESPACE();
 namespace hotstart::dispatch::HWY_NAMESPACE {
 namespace {
 
+/// The alignment keeps a short vector from being passed as an integer, which it would stay even after inlining.
 template <class T, int N>
-struct Lanes {
+struct alignas(std::max<size_t>(32, N * sizeof(T))) Lanes {
   using Vector [[gnu::vector_size(N * sizeof(T))]] = T;
   Vector v;
 };

@@ -80,10 +80,10 @@ struct FoldShape {
 /// The accumulators of every group from `column` up to `columns`, in strips of N and then narrower ones.
 template <ScalarOp Op, int N, class T>
 HWY_INLINE void fold_narrow(const Terms<T>& terms, FoldShape shape, int64_t column, int64_t columns, int64_t end) {
-  const int64_t count = (columns - column) / N;
+  const int64_t count = static_cast<uint64_t>(columns - column) / N;
   if (count > 0) {
     Strips inner{shape.groups, shape.width, shape.length};
-    Strips outer{count, N, N};
+    Strips outer{N == kComputeLanes<T> ? count : 1, N, N};
     if (N == kComputeLanes<T> && outer.count > inner.count) std::swap(inner, outer);
     HOTSTART_ROLLED
     for (int64_t i = 0; i < outer.count; ++i) {
@@ -99,15 +99,17 @@ HWY_INLINE void fold_narrow(const Terms<T>& terms, FoldShape shape, int64_t colu
       }
     }
   }
-  if constexpr (N > 1) fold_narrow<Op, N / 2>(terms, shape, column + count * N, columns, end);
+  column += count * N;
+  if constexpr (N > 1) {
+    if (column < columns) fold_narrow<Op, N / 2>(terms, shape, column, columns, end);
+  }
 }
 
 /// The first `columns` accumulators of every group, each of which has a term in every row that starts below `end`.
 template <ScalarOp Op, class T>
-HWY_NOINLINE void fold_columns(const Terms<T>& start, const FoldShape& whole, int64_t columns, int64_t end) {
+HWY_INLINE void fold_columns(const Terms<T>& terms, FoldShape shape, int64_t columns, int64_t end) {
   constexpr int kWide = 4 * kComputeLanes<T>;
-  const Terms<T> terms = start;
-  const FoldShape shape = whole;
+
   const int64_t wide = kComputesInVectors ? columns & -kWide : 0;
   if (wide > 0) {
     HOTSTART_ROLLED
@@ -121,23 +123,35 @@ HWY_NOINLINE void fold_columns(const Terms<T>& start, const FoldShape& whole, in
   if (wide < columns) fold_narrow<Op, kComputeLanes<T>>(terms, shape, wide, columns, end);
 }
 
-template <FunctionKey Key>
-  requires(Key.family == Family::Fold)
-HWY_NOINLINE const Step* run(const Step* step, std::byte** bases) {
-  using T = TypeOf<Key.type>;
+template <ScalarOp Op, class T>
+HWY_INLINE Terms<T> terms_of(const Step* step, std::byte** bases) {
+  return {address<T>(step->out, bases), address<T>(step->in[0], bases),
+          address<T>(step->in[Op == ScalarOp::Fma ? 1 : 0], bases)};
+}
+
+template <ScalarOp Op, class T>
+HWY_NOINLINE const Step* fold_groups(const Step* step, std::byte** bases) {
   const int64_t* words = words_of(step, bases);
   const FoldShape shape{step->count, words[0], words[1]};
-  const Terms<T> terms{address<T>(step->out, bases), address<T>(step->in[0], bases),
-                       address<T>(step->in[Key.op == ScalarOp::Fma ? 1 : 0], bases)};
-  if (shape.groups == 1 && shape.width == 1) {
-    fold_strip<Key.op, 1>(terms, shape.length, 1);
-    return step + 1;
+  // First the whole rows, and then the part of one that is left.
+  HOTSTART_ROLLED
+  for (int64_t done = 0; done < shape.length;) {
+    const int64_t left = shape.length - done;
+    const int64_t columns = std::min(left, shape.width);
+    const int64_t rest = (columns & (columns - 1)) == 0 ? left & (columns - 1) : left % columns;
+    fold_columns<Op>(terms_of<Op, T>(step, bases).moved(0, done), shape, columns, left - rest);
+    done += left - rest;
   }
-  const bool is_power_of_two = (shape.width & (shape.width - 1)) == 0;
-  const int64_t rest = is_power_of_two ? shape.length & (shape.width - 1) : shape.length % shape.width;
-  const int64_t end = shape.length - rest;
-  if (end > 0) fold_columns<Key.op>(terms, shape, shape.width, end);
-  if (rest > 0) fold_columns<Key.op>(terms.moved(0, end), shape, rest, 1);
+  return step + 1;
+}
+
+template <FunctionKey Key>
+  requires(Key.family == Family::Fold)
+const Step* run(const Step* step, std::byte** bases) {
+  using T = TypeOf<Key.type>;
+  const int64_t* words = words_of(step, bases);
+  if (step->count != 1 || words[1] != 1) return fold_groups<Key.op, T>(step, bases);
+  fold_strip<Key.op, 1>(terms_of<Key.op, T>(step, bases), words[0], 1);
   return step + 1;
 }
 

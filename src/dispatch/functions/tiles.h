@@ -53,36 +53,46 @@ HWY_INLINE void copy_tile(T* to, const T* from, Axes& axes) {
   }
 }
 
+enum class Direction : uint8_t { ToTile, FromTile, FromElement };
+
+/// `axis` of a copy to a tile, as it is for a copy in `direction`.
+HWY_INLINE Axis oriented(Axis axis, Direction direction) {
+  if (direction == Direction::ToTile) return axis;
+  return {axis.extent, axis.from, direction == Direction::FromTile ? axis.to : 0};
+}
+
 template <class T>
-HWY_NOINLINE void load_tile(T* to, const T* from, const int64_t* layout) {
-  if (layout[0] == 1) return copy_line(to, from, {layout[1], 1, layout[2]});
+HWY_NOINLINE void copy_high_rank(T* to, const T* from, const int64_t* layout, Direction direction) {
   Axes axes = axes_of(layout);
+  for (Axis& axis : axes) axis = oriented(axis, direction);
   copy_tile(to, from, axes);
 }
 
 template <class T>
-HWY_NOINLINE void store_tile(T* to, const T* from, const int64_t* layout, bool is_one) {
-  if (layout[0] == 1) return copy_line(to, from, {layout[1], layout[2], is_one ? 0 : 1});
-  Axes axes = axes_of(layout);
-  for (Axis& axis : axes) axis = {axis.extent, axis.from, is_one ? 0 : axis.to};
-  copy_tile(to, from, axes);
+HWY_NOINLINE void copy_layout(T* to, const T* from, const int64_t* layout, Direction direction) {
+  if (layout[0] == 1) return copy_line(to, from, oriented({layout[1], 1, layout[2]}, direction));
+  if (layout[0] > 2) return copy_high_rank(to, from, layout, direction);
+  const Axis rows{layout[1], layout[3], layout[2]};
+  const Axis columns{layout[3], 1, layout[4]};
+  if (rows.extent > 0 && columns.extent > 0)
+    copy_plane(to, from, oriented(rows, direction), oriented(columns, direction));
 }
 
 template <FunctionKey Key>
   requires(Key.family == Family::Load || Key.family == Family::Store)
 const Step* run(const Step* step, std::byte** bases) {
   using T = TypeOf<Key.type>;
+  using enum Direction;
   const int64_t* layout = words_of(step, bases);
   T* to = address<T>(step->out, bases);
   const T* from = address<T>(step->in[0], bases);
-  if (layout[0] == 1 && layout[1] == 1) {
+  const Direction direction = Key.family == Family::Load ? ToTile : (step->flags & 1) != 0 ? FromElement : FromTile;
+  if (layout[0] == 1 && layout[1] == 1) [[likely]] {
     write(to, read<T>(from));
-  } else if (layout[0] == 1 && layout[2] == 1 && (Key.family == Family::Load || (step->flags & 1) == 0)) {
+  } else if (layout[0] == 1 && layout[2] == 1 && direction != FromElement) {
     copy_run(to, from, layout[1]);
-  } else if constexpr (Key.family == Family::Load) {
-    load_tile(to, from, layout);
   } else {
-    store_tile(to, from, layout, (step->flags & 1) != 0);
+    copy_layout(to, from, layout, direction);
   }
   return step + 1;
 }
@@ -145,7 +155,7 @@ HWY_NOINLINE const Step* run(const Step* step, std::byte** bases) {
     highest += (axis[0] - 1) * std::max<int64_t>(axis[1], 0);
   }
   if (lowest >= 0 && highest < size) {
-    load_tile(to, buffer + first, layout);
+    copy_layout(to, buffer + first, layout, Direction::ToTile);
   } else {
     const Axes axes = axes_of(layout);
     for_each_run(axes, [&](int64_t at, uint64_t from) {
