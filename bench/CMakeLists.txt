@@ -12,3 +12,8 @@ target_link_libraries(accuracy_bench PRIVATE hotstart_codegen CLI11::CLI11)
 
 add_executable(calls_bench calls.cc)
 target_link_libraries(calls_bench PRIVATE hotstart_dispatch CLI11::CLI11)
+
+foreach(name compile_time churn)
+  add_executable(${name}_bench ${name}.cc)
+  target_link_libraries(${name}_bench PRIVATE hotstart_api)
+endforeach()

@@ -6,6 +6,8 @@ first   from the program to its first result. XLA starts from a module that JAX 
 steady  the median call, after a warm-up of at least 1 s and 3 calls
 ratio   XLA's time / Hotstart's, so above 1 Hotstart is faster
 
+Hotstart's mode is auto, except in the columns that name another.
+
 Each measurement gets a fresh process, and the two sides take turns to go first.
 The command is $HOTSTART_BIN, or build/bin/hotstart. The exit status is 1 if a
 workload fails or disagrees.
@@ -22,6 +24,7 @@ import tempfile
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
 from time import perf_counter
@@ -40,6 +43,7 @@ COMMAND = Path(os.environ.get("HOTSTART_BIN", ROOT / "build/bin/hotstart")).reso
 WARMUP_SECONDS, WARMUP_CALLS = 1.0, 3
 SAMPLE_SECONDS, SAMPLE_CALLS = 0.4, 5
 TIMEOUT_SECONDS = 120
+MODES = ("auto", "standalone", "dynamic")
 
 # The workloads whose ops Hotstart runs.
 SUPPORTED = [w.name for w in SUITE.values() if w.group in ("loops", "fusion")]
@@ -136,8 +140,8 @@ def measure_xla(workload: Workload) -> Measurement:
     return Measurement(**json.loads(output_of([sys.executable, __file__, "--xla-worker", workload.name])))
 
 
-def measure_hotstart(folder: Path) -> Measurement:
-    flags = ["--json", "--warmup", str(WARMUP_SECONDS), "--duration", str(SAMPLE_SECONDS)]
+def measure_hotstart(folder: Path, mode: str) -> Measurement:
+    flags = ["--dispatch", mode, "--json", "--warmup", str(WARMUP_SECONDS), "--duration", str(SAMPLE_SECONDS)]
     report = json.loads(output_of([COMMAND, "bench", folder / "program.mlir", *files(folder, "input"), *flags]))
     return Measurement(report["first_seconds"], report["steady_seconds"], report["temporary_bytes"])
 
@@ -147,54 +151,58 @@ def typical(rounds: list[Measurement]) -> Measurement:
     return Measurement(first, steady, rounds[0].temporary_bytes)
 
 
-def compare(workload: Workload, folder: Path, rounds: int) -> tuple[Measurement, Measurement]:
-    """Returns the medians of XLA and of Hotstart."""
-    check(run_hotstart(folder), folder, workload.tol)
-    xla, ours = list[Measurement](), list[Measurement]()
-    turns: list[Callable[[], None]] = [
-        lambda: xla.append(measure_xla(workload)),
-        lambda: ours.append(measure_hotstart(folder)),
-    ]
+def compare(workload: Workload, folder: Path, rounds: int) -> dict[str, Measurement]:
+    """Returns the medians of "xla" and of each mode."""
+    for mode in MODES:
+        check(run_hotstart(folder, "--dispatch", mode), folder, workload.tol)
+    turns = [("xla", partial(measure_xla, workload))]
+    turns += [(mode, partial(measure_hotstart, folder, mode)) for mode in MODES]
+    samples = {side: list[Measurement]() for side, _ in turns}
     for _ in range(rounds):
-        for turn in turns:
-            turn()
+        for side, measure in turns:
+            samples[side].append(measure())
         turns.reverse()
-    return typical(xla), typical(ours)
+    return {side: typical(measurements) for side, measurements in samples.items()}
 
 
 def print_row(*cells: str) -> None:
     print("|", " | ".join(cells), "|", flush=True)
 
 
-def time_cells(xla: float, ours: float, decimals: int) -> list[str]:
-    return [f"{1e3 * xla:.{decimals}f}", f"{1e3 * ours:.{decimals}f}", f"{xla / ours:.2f}x"]
+def ratios(sides: dict[str, Measurement]) -> list[float]:
+    """That of the first result in auto, and those of each mode's steady state."""
+    steady = [sides["xla"].steady_seconds / sides[mode].steady_seconds for mode in MODES]
+    return [sides["xla"].first_seconds / sides["auto"].first_seconds, *steady]
 
 
 def print_table(names: list[str], platform: str, cache: Path, rounds: int) -> bool:
     """Returns whether every workload passed."""
-    heads = ["First, XLA (ms)", "Hotstart", "Ratio", "Steady, XLA (ms)", "Hotstart", "Ratio"]
+    heads = ["First, XLA (ms)", "Hotstart", "Ratio", "Steady, XLA (ms)", "Hotstart", "Ratio", "Standalone", "Dynamic"]
     heads += ["Temporaries, XLA (kB)", "Hotstart"]
     print_row("Workload", *heads)
     print_row("---", *["--:"] * len(heads))
     passed = []
     for name in names:
         try:
-            xla, ours = compare(SUITE[name], exported(SUITE[name], platform, cache), rounds)
+            sides = compare(SUITE[name], exported(SUITE[name], platform, cache), rounds)
         except WorkloadError as error:
             print_row(f"`{name}`", "failed", *[""] * (len(heads) - 1))
             print(f"{name}: {error}", file=sys.stderr)
             continue
-        passed.append((xla, ours))
+        passed.append(ratios(sides))
+        first, *steady = (f"{ratio:.2f}x" for ratio in passed[-1])
+        both = sides["xla"], sides["auto"]
         print_row(
             f"`{name}`",
-            *time_cells(xla.first_seconds, ours.first_seconds, 0),
-            *time_cells(xla.steady_seconds, ours.steady_seconds, 3),
-            *[f"{side.temporary_bytes / 1e3:,.0f}" for side in (xla, ours)],
+            *[f"{1e3 * side.first_seconds:.1f}" for side in both],
+            first,
+            *[f"{1e3 * side.steady_seconds:.3f}" for side in both],
+            *steady,
+            *[f"{side.temporary_bytes / 1e3:,.0f}" for side in both],
         )
     if passed:
-        first = geometric_mean(xla.first_seconds / ours.first_seconds for xla, ours in passed)
-        steady = geometric_mean(xla.steady_seconds / ours.steady_seconds for xla, ours in passed)
-        print_row(f"Geometric mean of {len(passed)}", "", "", f"{first:.2f}x", "", "", f"{steady:.2f}x", "", "")
+        first, *steady = (f"{geometric_mean(column):.2f}x" for column in zip(*passed, strict=True))
+        print_row(f"Geometric mean of {len(passed)}", "", "", first, "", "", *steady, "", "")
     return len(passed) == len(names)
 
 

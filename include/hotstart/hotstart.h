@@ -39,6 +39,11 @@ concept OneOf = (std::same_as<T, Ts> || ...);
 /// "major.minor.patch".
 std::string_view version();
 
+/// Starts the process's trace: passes, compilations, waits, and the launches of programs that are compiled from now on.
+Status start_trace();
+/// Ends it, and writes a file that Perfetto opens.
+Status finish_trace(const std::filesystem::path& path);
+
 struct DeviceInfo {
   std::string name;  // The driver and the ordinal: "cpu:0".
   std::string description;
@@ -135,10 +140,17 @@ struct CompileOptions {
   std::optional<Subnormals> subnormals;
   /// Off, arithmetic on constants runs on the device, which is what a test of the device needs.
   bool fold_constants = true;
+  /// By default HOTSTART_DISPATCH, or else Auto.
+  std::optional<DispatchMode> dispatch;
+  /// By default HOTSTART_CALLS, or else Indirect.
+  std::optional<Calls> calls;
+  /// For testing the swap in Auto: once plans have spent this long on some work, the run waits for its kernel and goes
+  /// on in that.
+  std::optional<std::chrono::nanoseconds> swap_after;
 };
 
 /// The forms that a program takes on its way to machine code.
-enum class Stage : uint8_t { Graph, Fused, Thunks, Kernel, Split, Llvm };
+enum class Stage : uint8_t { Graph, Fused, Thunks, Kernel, Split, Llvm, Plan };
 
 /// A StableHLO module that has been read and verified. An op or a type that is valid but not supported fails with the
 /// code Unimplemented.

@@ -56,7 +56,7 @@ enum class Subnormals : uint8_t { Flush, Keep };
 enum class Isa : uint8_t { Baseline, Avx2, Avx512 };
 
 /// Where the code for a launch comes from. Results are the same in every mode.
-enum class Dispatch : uint8_t {
+enum class DispatchMode : uint8_t {
   Auto,        // Starts in prebuilt functions, and compiles what is hot in the background.
   Standalone,  // Compiles every kernel before the first run.
   Dynamic,     // Never starts the compiler.

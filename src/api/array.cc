@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "api/state.h"
+#include "base/trace.h"
 #include "io/npy.h"
 
 namespace hotstart {
@@ -35,6 +36,7 @@ std::shared_ptr<detail::ArrayState> upload(const std::shared_ptr<const detail::D
 
 Status detail::wait_for(const hal::Timepoint& timepoint, std::optional<std::chrono::nanoseconds> timeout) try {
   if (!timepoint.semaphore) return {};
+  const trace::Span span("wait", "wait");
   hal::Deadline deadline = hal::kNoDeadline;
   if (timeout) {
     const hal::Deadline now = std::chrono::steady_clock::now();

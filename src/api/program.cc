@@ -4,6 +4,7 @@
 
 #include "api/settings.h"
 #include "api/state.h"
+#include "base/trace.h"
 #include "import/text.h"
 #include "runtime/stages.h"
 
@@ -73,6 +74,7 @@ std::shared_ptr<const detail::ProgramState> read_program(const std::shared_ptr<c
                                                          import::TextPart part) try {
   auto state = std::make_shared<detail::ProgramState>();
   state->source = source;
+  const trace::Span span("pass", "read");
   state->module = import::read_text(part.text, part.first_line);
   const graph::Function& entry = state->module.functions[state->module.entry];
   state->signature = signature_of(entry);
@@ -93,6 +95,7 @@ runtime::Stage runtime_stage(Stage stage) {
     case Stage::Graph: return runtime::Stage::Graph;
     case Stage::Fused: return runtime::Stage::Fused;
     case Stage::Thunks: return runtime::Stage::Thunks;
+    case Stage::Plan: return runtime::Stage::Plan;
     case Stage::Kernel: return runtime::Stage::Kernel;
     case Stage::Split: return runtime::Stage::Split;
     case Stage::Llvm: return runtime::Stage::Llvm;

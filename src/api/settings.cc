@@ -42,6 +42,27 @@ Subnormals parse_subnormals(std::string_view setting, std::string_view text) {
   invalid({}, "{} must be flush or keep, not '{}'", setting, text);
 }
 
+DispatchMode parse_dispatch(std::string_view setting, std::string_view text) {
+  if (text == "auto") return DispatchMode::Auto;
+  if (text == "standalone") return DispatchMode::Standalone;
+  if (text == "dynamic") return DispatchMode::Dynamic;
+  invalid({}, "{} must be auto, standalone or dynamic, not '{}'", setting, text);
+}
+
+Calls parse_calls(std::string_view setting, std::string_view text) {
+  if (text == "indirect") return Calls::Indirect;
+  if (text == "direct") return Calls::Direct;
+  invalid({}, "{} must be indirect or direct, not '{}'", setting, text);
+}
+
+std::chrono::nanoseconds parse_microseconds(std::string_view setting, std::string_view text) {
+  uint32_t count = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
+  if (end != text.end() || error != std::errc())
+    invalid({}, "{} must be a whole number of microseconds, not '{}'", setting, text);
+  return std::chrono::microseconds(count);
+}
+
 int resolve_threads(const DeviceOptions& options) {
   if (options.threads) return parse_threads("DeviceOptions::threads", std::to_string(*options.threads));
   return from_environment("HOTSTART_THREADS", parse_threads).value_or(available_cores());
@@ -57,6 +78,12 @@ runtime::CompileOptions resolve(const CompileOptions& options) {
   resolved.isa = options.isa ? *options.isa : from_environment("HOTSTART_ISA", parse_isa).value_or(resolved.isa);
   resolved.subnormals = resolve_subnormals(options, resolved.subnormals);
   resolved.fold_constants = options.fold_constants;
+  resolved.dispatch = options.dispatch
+                          ? *options.dispatch
+                          : from_environment("HOTSTART_DISPATCH", parse_dispatch).value_or(resolved.dispatch);
+  resolved.calls =
+      options.calls ? *options.calls : from_environment("HOTSTART_CALLS", parse_calls).value_or(resolved.calls);
+  if (options.swap_after) resolved.tiering = {.hot_after = *options.swap_after, .in_background = false};
   return resolved;
 }
 

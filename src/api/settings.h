@@ -14,6 +14,9 @@ namespace hotstart::api {
 int parse_threads(std::string_view setting, std::string_view text);
 Isa parse_isa(std::string_view setting, std::string_view text);
 Subnormals parse_subnormals(std::string_view setting, std::string_view text);
+DispatchMode parse_dispatch(std::string_view setting, std::string_view text);
+Calls parse_calls(std::string_view setting, std::string_view text);
+std::chrono::nanoseconds parse_microseconds(std::string_view setting, std::string_view text);
 
 /// These fill in what the caller left open: from the environment, or else with the default.
 int resolve_threads(const DeviceOptions& options);

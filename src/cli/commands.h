@@ -13,6 +13,7 @@ struct Settings {
   std::string device = "cpu";
   DeviceOptions device_options;
   CompileOptions compile_options;
+  std::string trace;  // The file to write one to, if any.
 };
 
 /// A program and the files of its inputs.

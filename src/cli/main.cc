@@ -4,6 +4,8 @@
 #include <cmath>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
+#include <functional>
 #include <map>
 #include <sstream>
 
@@ -29,12 +31,21 @@ void add_compile_flags(CLI::App& command, Settings& settings, const std::string&
               "Default: $HOTSTART_SUBNORMALS, or " + default_subnormals);
   add_setting(command, "--isa", "baseline|avx2|avx512", settings.compile_options.isa, api::parse_isa,
               "A cap on the instruction set. Default: $HOTSTART_ISA, or none");
+  add_setting(command, "--dispatch", "auto|standalone|dynamic", settings.compile_options.dispatch, api::parse_dispatch,
+              "Default: $HOTSTART_DISPATCH, or auto");
 }
 
 void add_device_flags(CLI::App& command, Settings& settings) {
   command.add_option("--device", settings.device, "One that `hotstart devices` lists. Default: cpu")->type_name("NAME");
   add_setting(command, "--threads", "N", settings.device_options.threads, api::parse_threads,
               "Default: $HOTSTART_THREADS, or the cores that the process may use");
+  add_setting(command, "--calls", "indirect|direct", settings.compile_options.calls, api::parse_calls,
+              "How plans call their functions. Default: $HOTSTART_CALLS, or indirect");
+  add_setting(command, "--swap-after", "MICROSECONDS", settings.compile_options.swap_after, api::parse_microseconds,
+              "For testing: after so long in a plan, wait for its kernel and go on in that");
+  command.add_option("--trace", settings.trace, "Write a trace that Perfetto opens")
+      ->envname("HOTSTART_TRACE")
+      ->type_name("FILE");
 }
 
 void add_program(CLI::App& command, Job& job) {
@@ -59,7 +70,20 @@ int bad_usage(const char* message) {
   return kBadUsage;
 }
 
-int dispatch(int argc, char** argv) {
+/// The trace is written even if `work` fails.
+void traced(const Settings& settings, const std::function<void()>& work) {
+  if (settings.trace.empty()) return work();
+  require(start_trace());
+  try {
+    work();
+  } catch (...) {
+    std::ignore = finish_trace(settings.trace);
+    throw;
+  }
+  require(finish_trace(settings.trace));
+}
+
+int run_command_line(int argc, char** argv) {
   CLI::App app("Compiles and runs StableHLO programs.", "hotstart");
   app.set_version_flag("--version", fmt::format("hotstart {}", version()));
   app.require_subcommand(0, 1);
@@ -79,9 +103,9 @@ int dispatch(int argc, char** argv) {
   add_device_flags(check_command, settings);
   add_compile_flags(check_command, settings, "keep");
 
-  const std::map<std::string, Stage> stages = {{"graph", Stage::Graph},   {"fused", Stage::Fused},
-                                               {"thunks", Stage::Thunks}, {"kernel", Stage::Kernel},
-                                               {"split", Stage::Split},   {"llvm", Stage::Llvm}};
+  const std::map<std::string, Stage> stages = {
+      {"graph", Stage::Graph}, {"fused", Stage::Fused}, {"thunks", Stage::Thunks}, {"kernel", Stage::Kernel},
+      {"plan", Stage::Plan},   {"split", Stage::Split}, {"llvm", Stage::Llvm}};
   std::string stage;
   CLI::App& emit_command = *app.add_subcommand("emit", "Print a program at one stage of its compilation");
   add_program(emit_command, job);
@@ -112,34 +136,38 @@ int dispatch(int argc, char** argv) {
     return bad_usage(error.what());
   }
 
+  bool succeeded = true;
   if (run_command) {
-    run(settings, job, output_folder);
+    traced(settings, [&] { run(settings, job, output_folder); });
   } else if (check_command) {
-    return check(settings, paths) ? 0 : kFailure;
+    traced(settings, [&] { succeeded = check(settings, paths); });
   } else if (emit_command) {
     emit(settings, job.program, stages.at(stage));
   } else if (bench_command) {
-    bench(settings, job, bench_options);
+    traced(settings, [&] { bench(settings, job, bench_options); });
   } else if (devices_command) {
     list_devices();
   } else {
     std::fputs(app.help().c_str(), stderr);
     return kBadUsage;
   }
-  return 0;
+  return succeeded ? 0 : kFailure;
+}
+
+int exit_status(int argc, char** argv) try { return run_command_line(argc, argv); } catch (...) {
+  const Status status = current_exception_status();
+  const bool has_place = status.message().find(": error: ") != std::string::npos;
+  std::fprintf(stderr, "%s%s\n", has_place ? "" : "hotstart: error: ", status.message().c_str());
+  return kFailure;
 }
 
 }  // namespace
 }  // namespace hotstart::cli
 
-int main(int argc, char** argv) try {
+int main(int argc, char** argv) {
   // A closed pipe and a limit on file size become failed writes, which are reported and cleaned up.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  return hotstart::cli::dispatch(argc, argv);
-} catch (...) {
-  const hotstart::Status status = hotstart::current_exception_status();
-  const bool has_place = status.message().find(": error: ") != std::string::npos;
-  std::fprintf(stderr, "%s%s\n", has_place ? "" : "hotstart: error: ", status.message().c_str());
-  return hotstart::cli::kFailure;
+  // All output has been flushed, and `exit` would wait for a kernel that is being compiled in the background.
+  std::quick_exit(hotstart::cli::exit_status(argc, argv));
 }

@@ -72,9 +72,10 @@ class Planner {
     }
     for (size_t i = 0; i < fusion_.slots.size(); ++i) {
       const SlotInfo& slot = fusion_.slots[i];
-      arrays_.push_back(fusion_.is_local(Slot(i))
-                            ? Array{b_.reserve(count * slot.elements * size_of(slot.type)), slot.type, count * slot.elements}
-                            : Array{{static_cast<uint32_t>(kFirstBindingBase + i)}, slot.type, slot.elements});
+      arrays_.push_back(
+          fusion_.is_local(Slot(i))
+              ? Array{b_.reserve(count * slot.elements * size_of(slot.type)), slot.type, count * slot.elements}
+              : Array{{static_cast<uint32_t>(kFirstBindingBase + i)}, slot.type, slot.elements});
     }
     return last;
   }
@@ -96,8 +97,9 @@ class Planner {
     loop_over(cuts.subspan(1), body);
     if (const std::optional<Operand> position = std::exchange(axis.position, {})) {
       --loop_depth_;
-      b_.emit({Family::Repeat},
-              {.count = static_cast<int32_t>(plan_.steps.size() - top), .out = *position, .words = b_.words({cut.part, whole})});
+      b_.emit({Family::Repeat}, {.count = static_cast<int32_t>(plan_.steps.size() - top),
+                                 .out = *position,
+                                 .words = b_.words({cut.part, whole})});
     }
     if (whole < cut.extent) {
       axis.offset = whole;
@@ -163,7 +165,8 @@ class Planner {
     const bool is_input = node.slot.index < fusion_.inputs;
     // An output's other rows belong to other threads.
     const bool exact = !is_input && !fusion_.is_local(node.slot);
-    Tile tile = b_.load(arrays_[node.slot.index], resolve(node.index, node.slot), optional_tile(node.operands[0]), exact);
+    Tile tile =
+        b_.load(arrays_[node.slot.index], resolve(node.index, node.slot), optional_tile(node.operands[0]), exact);
     tile.is_borrowed = is_input && tile.at.base != kScratchBase;
     return tile;
   }
@@ -187,7 +190,8 @@ class Planner {
   /// that are still to do.
   void evaluate(const Stage& stage, const std::function<void(const std::vector<const Store*>&)>& finish) {
     const std::vector<NodeId> nodes = nodes_of(fusion_, stage);
-    for (const NodeId id : nodes) for_each_operand(fusion_.node(id), [&](NodeId operand) { last_uses_[operand.index] = id; });
+    for (const NodeId id : nodes)
+      for_each_operand(fusion_.node(id), [&](NodeId operand) { last_uses_[operand.index] = id; });
     const auto keep = [&](NodeId node) { last_uses_[node.index] = {}; };
     for_each_sink_part(stage, keep, [&](const Index& index) {
       for (const auto& term : index.nodes) keep(term.variable);
@@ -209,7 +213,8 @@ class Planner {
       } else if (node.kind == Node::Kind::Load) {
         tile = load(node);
       } else {
-        tile = node.kind == Node::Kind::Constant ? b_.constant({node.type, node.bits}) : b_.value_of(resolve(node.index), node.type);
+        tile = node.kind == Node::Kind::Constant ? b_.constant({node.type, node.bits})
+                                                 : b_.value_of(resolve(node.index), node.type);
       }
       for_each_operand(node, [&](NodeId operand) {
         if (last_uses_[operand.index] == id) tiles_[operand.index] = {};
@@ -219,7 +224,9 @@ class Planner {
     for (const NodeId id : nodes) tiles_[id.index] = {};
   }
 
-  void store(Slot slot, const Index& index, const Tile& value) { b_.store(arrays_[slot.index], resolve(index, slot), value); }
+  void store(Slot slot, const Index& index, const Tile& value) {
+    b_.store(arrays_[slot.index], resolve(index, slot), value);
+  }
 
   void store_all(const std::vector<const Store*>& stores) {
     // One store may overwrite what a later one is to take.
@@ -264,10 +271,11 @@ class Planner {
   /// Writes `value` to `count` elements of a register, `stride` apart.
   void write(const Tile& target, const Tile& value, int64_t count, int64_t stride = 1) {
     const Tile source = value.depth == 0 ? value : b_.expand(value, b_.rank());
-    b_.emit({Family::Store, unsigned_of_size(size_of(target.type))}, {.flags = static_cast<uint16_t>(value.depth == 0 ? 1 : 0),
-                                                                      .out = target.at,
-                                                                      .in = {source.at},
-                                                                      .words = b_.words({1, count, stride})});
+    b_.emit({Family::Store, unsigned_of_size(size_of(target.type))},
+            {.flags = static_cast<uint16_t>(value.depth == 0 ? 1 : 0),
+             .out = target.at,
+             .in = {source.at},
+             .words = b_.words({1, count, stride})});
   }
 
   /// For each reduction and result, `lanes` accumulators for each element of the current tile.
@@ -284,9 +292,11 @@ class Planner {
       for (const Reduction& reduction : stage.reductions) {
         accumulators.emplace_back();
         for (const NodeId initial : reduction.initial) {
-          const Tile& totals = accumulators.back().emplace_back(b_.allocate(fusion_.node(initial).type, count * stage.lanes));
+          const Tile& totals =
+              accumulators.back().emplace_back(b_.allocate(fusion_.node(initial).type, count * stage.lanes));
           if (stage.lanes > 1) write(totals, tiles_[reduction.neutral[0].index], count * stage.lanes);
-          if (stage.lanes == 1 || initial != reduction.neutral[0]) write(totals, tiles_[initial.index], count, stage.lanes);
+          if (stage.lanes == 1 || initial != reduction.neutral[0])
+            write(totals, tiles_[initial.index], count, stage.lanes);
         }
       }
     });
@@ -324,7 +334,8 @@ class Planner {
           if (stage.lanes > 1) {
             const int64_t count = b_.count(b_.rank());
             const Slot slot = reduction.slots[i];
-            const std::optional<Operand> place = b_.dense_place(arrays_[slot.index], resolve(reduction.indices[i], slot));
+            const std::optional<Operand> place =
+                b_.dense_place(arrays_[slot.index], resolve(reduction.indices[i], slot));
             totals = b_.allocate(totals.type, count);
             b_.emit({Family::Halve, totals.type, *monoid_of(reduction.combiner)}, {.count = static_cast<int32_t>(count),
                                                                                    .out = place.value_or(totals.at),
@@ -352,7 +363,8 @@ class Planner {
       loop_over(sequential, [&] {
         set_tile(cuts);
         evaluate(steps, [&](const std::vector<const Store*>& stores) {
-          for (size_t i = 0; i < accumulators.size(); ++i) accumulate(stage.reductions[i], accumulators[i], results, stage.lanes);
+          for (size_t i = 0; i < accumulators.size(); ++i)
+            accumulate(stage.reductions[i], accumulators[i], results, stage.lanes);
           for (const Update& update : stage.updates) scatter(update);
           store_all(stores);
         });

@@ -1,6 +1,7 @@
 #pragma once
 
-// A plan is a fusion as steps that prebuilt functions run, tile by tile. It is plain data, and takes microseconds to make.
+// A plan is a fusion as steps that prebuilt functions run, tile by tile. It is plain data, and takes microseconds to
+// make.
 
 #include <cstdint>
 #include <string>

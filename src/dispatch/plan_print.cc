@@ -9,8 +9,8 @@ std::string text_of(const Plan& plan, Operand operand) {
   if (operand.base == kScratchBase) return fmt::format("scratch+{}", operand.offset);
   if (operand.base == kDataBase) return fmt::format("data+{}", operand.offset);
   const uint32_t binding = operand.base - kFirstBindingBase;
-  const std::string base = binding < plan.bindings ? fmt::format("binding{}", binding)
-                                                   : fmt::format("pointer{}", binding - plan.bindings);
+  const std::string base =
+      binding < plan.bindings ? fmt::format("binding{}", binding) : fmt::format("pointer{}", binding - plan.bindings);
   return operand.offset == 0 ? base : fmt::format("{}{:+}", base, operand.offset);
 }
 
@@ -49,7 +49,8 @@ std::string size_of(const Plan& plan, const Step& step) {
     case Family::LoadClipped:
     case Family::Store: {
       std::string text;
-      for (int64_t i = 0; i < word(0); ++i) text += fmt::format("{}{} by {}", i > 0 ? ", " : "", word(1 + 2 * i), word(2 + 2 * i));
+      for (int64_t i = 0; i < word(0); ++i)
+        text += fmt::format("{}{} by {}", i > 0 ? ", " : "", word(1 + 2 * i), word(2 + 2 * i));
       return text;
     }
     case Family::Fold: return fmt::format("{} x {} into {}", step.count, word(0), word(1));

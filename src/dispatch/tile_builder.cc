@@ -91,13 +91,15 @@ Tile TileBuilder::expand(const Tile& tile, size_t depth) {
   Dims strides = row_major_strides({shape_.data(), tile.depth});
   strides.resize(depth);
   Tile result = allocate_at(tile.type, depth);
-  emit({Family::Load, moved_type(tile.type)}, {.out = result.at, .in = {tile.at}, .words = words(layout(strides, 0, depth))});
+  emit({Family::Load, moved_type(tile.type)},
+       {.out = result.at, .in = {tile.at}, .words = words(layout(strides, 0, depth))});
   return result;
 }
 
 Tile TileBuilder::copy(const Tile& tile) {
   Tile result = allocate_at(tile.type, tile.depth);
-  emit({Family::Load, moved_type(tile.type)}, {.out = result.at, .in = {tile.at}, .words = words({1, count(tile.depth), 1})});
+  emit({Family::Load, moved_type(tile.type)},
+       {.out = result.at, .in = {tile.at}, .words = words({1, count(tile.depth), 1})});
   return result;
 }
 
@@ -141,14 +143,16 @@ Tile TileBuilder::value_of(const Affine& index, ElementType type) {
   }
   for (const auto& [tile, stride] : index.tiles) {
     const Tile term = apply(ScalarOp::Convert, type, std::array{tile});
-    add(stride == 1 ? term : apply(ScalarOp::Multiply, type, std::array{term, constant(Scalar::from_int(type, stride))}));
+    add(stride == 1 ? term
+                    : apply(ScalarOp::Multiply, type, std::array{term, constant(Scalar::from_int(type, stride))}));
   }
   return *sum;
 }
 
 Operand TileBuilder::address(const Array& array, const Affine& index) {
   const int64_t offset = array.start.offset + index.offset * size_of(array.type);
-  if (index.terms.empty() && offset >= 0 && index.offset <= array.elements && offset <= std::numeric_limits<int32_t>::max()) {
+  if (index.terms.empty() && offset >= 0 && index.offset <= array.elements &&
+      offset <= std::numeric_limits<int32_t>::max()) {
     return {array.start.base, static_cast<int32_t>(offset)};
   }
   std::vector<int64_t> values;
@@ -164,7 +168,8 @@ std::optional<Operand> TileBuilder::dense_place(const Array& array, const Affine
   return address(array, index);
 }
 
-Step TileBuilder::indirect(const Array& array, const Affine& index, const Tile* mask, size_t depth, std::vector<Tile>& held) {
+Step TileBuilder::indirect(const Array& array, const Affine& index, const Tile* mask, size_t depth,
+                           std::vector<Tile>& held) {
   // A row is as many trailing axes as have one stride, one offset and one mask.
   size_t rows = std::max(depth_of({.tiles = index.tiles}), mask != nullptr ? mask->depth : 0);
   while (layout(index.strides, rows, depth)[0] > 1) ++rows;

@@ -24,7 +24,8 @@ struct Tile {
   bool is_borrowed = false;
 };
 
-/// A number of elements: offset + the terms + each coordinate in the tile times its stride + each tile times its stride.
+/// A number of elements: offset + the terms + each coordinate in the tile times its stride + each tile times its
+/// stride.
 struct Affine {
   int64_t offset = 0;
   std::vector<Term> terms;

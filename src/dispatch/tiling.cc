@@ -83,7 +83,8 @@ bool folds_in_bulk(const Stage& stage) {
 std::optional<ScalarOp> monoid_of(const Combiner& combiner) {
   if (combiner.results.size() != 1) return std::nullopt;
   const Node& node = combiner.nodes[combiner.results[0].index];
-  const bool combines = node.kind == Node::Kind::Apply && contains(node.operands, NodeId(0)) && contains(node.operands, NodeId(1));
+  const bool combines =
+      node.kind == Node::Kind::Apply && contains(node.operands, NodeId(0)) && contains(node.operands, NodeId(1));
   return combines && identity_of(node.op, node.type) ? std::optional(node.op) : std::nullopt;
 }
 

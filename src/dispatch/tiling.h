@@ -20,8 +20,8 @@ struct Cut {
 /// The outer axes, outermost first. Those before some axis have parts of 1, and those after it are whole.
 std::vector<Cut> cut_rows(const graph::Fusion& fusion);
 
-/// The axes of a tile of rows, whose extents are `rows`' parts, and those of the stage, in the order of the tile's layout.
-/// With lanes, the last is the last sequential axis. A reduction without them has its sequential axes first.
+/// The axes of a tile of rows, whose extents are `rows`' parts, and those of the stage, in the order of the tile's
+/// layout. With lanes, the last is the last sequential axis. A reduction without them has its sequential axes first.
 std::vector<Cut> cut_stage(const graph::Fusion& fusion, const graph::Stage& stage, const std::vector<Cut>& rows);
 
 /// The op, if the combiner is just a monoid on its two parameters.

@@ -69,6 +69,7 @@ void CommandBuffer::admit(const Commands& commands) {
         admit(loop.predicate);
         expect_length("the predicate of a loop", loop.predicate, 1);
         admit(loop.body);
+        admit(loop.rest);
       },
       [&](const Case& choice) {
         admit(choice.index);

@@ -71,6 +71,10 @@ struct While {
   Commands condition;
   BufferRef predicate;
   Commands body;
+  /// If there is one, it is asked on the host before each run of `condition`, and must not block. Once it says so,
+  /// `rest` runs in place of all remaining iterations.
+  std::function<bool()> hands_over;
+  Commands rest;
 };
 
 /// Runs the branch that the i32 in `index` selects, or the last one if it is out of range.

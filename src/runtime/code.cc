@@ -4,80 +4,158 @@
 #include <exception>
 #include <span>
 
+#include "base/cpu.h"
+#include "base/trace.h"
 #include "codegen/jit.h"
 #include "hal/cpu/image.h"
+#include "kernel/lower_fusion.h"
 #include "kernel/split.h"
-#include "kernel/verify.h"
-#include "library/matmul.h"
 #include "runtime/lowering.h"
+#include "runtime/routes.h"
+#include "runtime/sites.h"
 
 namespace hotstart::runtime {
 namespace {
 
-using CompiledKernels = std::vector<codegen::CompiledKernel>;
+using dispatch::Kernel;
+using dispatch::Way;
 
-codegen::CompiledKernel compile_kernel(const Schedule& schedule, const KernelList::Kernel& source,
-                                       const CompileOptions& options) {
-  kernel::Module module = lower_kernel(schedule, source, options);
-  kernel::split_host_device(module);
-  if (options.verify) kernel::verify(module);
-  return codegen::compile(module, isa_of(options));
-}
-
-void load_kernels(const Schedule& schedule, hal::Device& device, ThreadPool& pool, const CompileOptions& options,
-                  Code& code) {
-  const KernelList list = list_kernels(schedule);
-  const auto compiled = std::make_shared<CompiledKernels>(list.kernels.size());
-  std::vector<std::exception_ptr> failures(list.kernels.size());
-  pool.parallel_for(std::ssize(list.kernels), [&](int64_t i) {
-    try {
-      (*compiled)[i] = compile_kernel(schedule, list.kernels[i], options);
-    } catch (...) {
-      failures[i] = std::current_exception();
-    }
-  });
-
-  std::vector<hal::CpuEntry> entries;
-  for (size_t i = 0; i < list.kernels.size(); ++i) {
-    if (failures[i]) std::rethrow_exception(failures[i]);
-    entries.push_back({list.kernels[i].name, (*compiled)[i].entry});
-  }
-  const auto executable = device.load(hal::cpu_image(std::move(entries), compiled));
-  for (const auto& [thunk, number] : list.numbers) code[thunk] = {executable, static_cast<int>(number)};
-}
-
-/// The constants of a dispatch of `run_matmul`.
-struct MatmulCall {
-  const MatmulSpec* spec;
-  Isa isa;
+/// All that a program's entry points use. Deques, so that a site stays where it is.
+struct Sites {
+  std::vector<std::shared_ptr<Kernel>> kernels;
+  std::deque<PlanSite> plans;
+  std::deque<LoopSite> loops;
+  std::deque<MatmulSite> matmuls;
+  std::deque<TracedSite> traced;
 };
 
-void run_matmul(void* const* bindings, const void* constants, const KernelContext* context) {
-  const auto& call = *static_cast<const MatmulCall*>(constants);
-  library::matmul(*call.spec, bindings[0], bindings[1], bindings[2], *context->pool, call.isa);
+Kernel::Code compile(const std::string& name, Isa isa, const std::function<kernel::Module()>& lower) {
+  const trace::Span span("compile", name);
+  // The thread may be in the middle of a run that flushes subnormals.
+  const ScopedSubnormals mode(Subnormals::Keep);
+  kernel::Module module = lower();
+  kernel::split_host_device(module);
+  codegen::CompiledKernel compiled = codegen::compile(module, isa);
+  return {compiled.entry, std::move(compiled.code)};
 }
 
-void load_library_calls(const Schedule& schedule, hal::Device& device, Isa isa, Code& code) {
-  const auto specs = std::make_shared<std::deque<MatmulSpec>>();
-  const auto executable = device.load(hal::cpu_image({{"matmul", run_matmul}}, specs));
-  for (const Thunk& outer : schedule.thunks) {
-    walk(outer, [&](const Thunk& thunk) {
-      if (const auto* matmul = thunk.as<Matmul>()) {
-        const MatmulCall call{&specs->emplace_back(matmul->spec), isa};
-        const auto bytes = std::as_bytes(std::span(&call, 1));
-        code[&thunk] = {.executable = executable, .constants = {bytes.begin(), bytes.end()}};
-      }
+class Loader {
+ public:
+  Loader(const std::shared_ptr<const Schedule>& schedule, const CompileOptions& options, const Source* source)
+      : schedule_(schedule), options_(options), source_(source), routed_(route_thunks(*schedule, options)) {}
+
+  Code load(hal::Device& device, ThreadPool& pool) {
+    find_kernels(pool);
+    for (uint32_t i = 0; i < routed_.size(); ++i) {
+      const Routed& routed = routed_[i];
+      targets_.push_back(routed.first < i ? targets_[routed.first] : target_for(routed, sites_->kernels[i]));
+      if (routed.loop) targets_[*routed.loop].loop->nanoseconds += targets_[i].nanoseconds;
+      if (targets_[i].entry != nullptr) add(*routed.thunk, routed.name, targets_[i]);
+    }
+    for (const Thunk& outer : schedule_->thunks) {
+      walk(outer, [&](const Thunk& thunk) {
+        if (const auto* matmul = thunk.as<Matmul>()) {
+          const MatmulSite& site = sites_->matmuls.emplace_back(MatmulSite{matmul->spec, isa_of(options_)});
+          add(thunk, "matmul", {run_matmul_site, &site, "library"});
+        }
+      });
+    }
+    const auto executable = device.load(hal::cpu_image(std::move(entries_), sites_));
+    for (auto& [thunk, code] : code_) code.dispatch.executable = executable;
+    return std::move(code_);
+  }
+
+ private:
+  /// An entry point with its site.
+  struct Target {
+    KernelEntry entry = nullptr;
+    const void* site = nullptr;
+    std::string_view tier;
+    const Kernel* kernel = nullptr;  // That it moves over to.
+    int64_t nanoseconds = 10;
+    LoopSite* loop = nullptr;
+  };
+
+  std::shared_ptr<Kernel> kernel_for(const Routed& routed) const {
+    const Isa isa = isa_of(options_);
+    if (const auto* launch = routed.thunk->as<Launch>()) {
+      return dispatch::KernelRegistry::of_process().find_or_add(
+          {launch->fusion, isa}, [isa, name = routed.name, fusion = launch->fusion] {
+            return compile(name, isa, [&] { return kernel::lower_fusion(*fusion, isa); });
+          });
+    }
+    return std::make_shared<Kernel>([isa, routed, schedule = schedule_, options = options_] {
+      return compile(routed.name, isa, [&] { return lower_thunk(*schedule, routed, options); });
     });
   }
-}
+
+  void find_kernels(ThreadPool& pool) {
+    std::vector<Kernel*> needed;
+    for (uint32_t i = 0; i < routed_.size(); ++i) {
+      const Routed& routed = routed_[i];
+      const bool has_own = routed.first == i && routed.route.way != Way::Plan;
+      const std::shared_ptr<Kernel>& kernel = sites_->kernels.emplace_back(has_own ? kernel_for(routed) : nullptr);
+      if (has_own && routed.route.way == Way::Standalone && kernel->entry() == nullptr) needed.push_back(kernel.get());
+    }
+    if (needed.empty()) return;
+    std::vector<std::exception_ptr> failures(needed.size());
+    pool.parallel_for(std::ssize(needed), [&](int64_t i) {
+      try {
+        needed[i]->make();
+      } catch (...) {
+        failures[i] = std::current_exception();
+      }
+    });
+    for (const std::exception_ptr& failure : failures) {
+      if (failure) std::rethrow_exception(failure);
+    }
+  }
+
+  /// A loop that stays in plans has no entry point.
+  Target target_for(const Routed& routed, const std::shared_ptr<Kernel>& kernel) {
+    if (routed.route.way == Way::Standalone) return {kernel->entry(), nullptr, "standalone"};
+    if (const auto* launch = routed.thunk->as<Launch>()) {
+      PlanSite& site = sites_->plans.emplace_back(make_plan_site(*launch->fusion, options_));
+      site.promotion = {kernel, options_.tiering};
+      return {kernel ? run_promoted_site : run_plan_site, &site, "plan", kernel.get(), site.nanoseconds};
+    }
+    if (!kernel) return {};
+    const LoopSite* outer = routed.loop ? targets_[*routed.loop].loop : nullptr;
+    LoopSite& site = sites_->loops.emplace_back(LoopSite{{kernel, options_.tiering}, 10, outer});
+    return {.entry = run_loop_site, .site = &site, .tier = "standalone", .loop = &site};
+  }
+
+  void add(const Thunk& thunk, const std::string& name, Target target) {
+    if (trace::enabled()) {
+      const std::string place =
+          fmt::format("{}:{}:{}", source_ != nullptr ? source_->name : "", thunk.location.line, thunk.location.column);
+      target.site =
+          &sites_->traced.emplace_back(TracedSite{target.entry, target.site, name, place, target.tier, target.kernel});
+      target.entry = run_traced_site;
+    }
+    const auto [number, is_new] = numbers_.try_emplace(target.entry, static_cast<int>(entries_.size()));
+    if (is_new) entries_.push_back({name, target.entry});
+    const auto bytes = std::as_bytes(std::span(&target.site, 1));
+    ThunkCode& code = code_[&thunk] = {{.entry = number->second, .constants = {bytes.begin(), bytes.end()}}};
+    if (target.loop != nullptr) code.is_ready = [site = target.loop] { return site->is_ready(); };
+  }
+
+  const std::shared_ptr<const Schedule>& schedule_;
+  const CompileOptions& options_;
+  const Source* source_;
+  const std::vector<Routed> routed_;
+  std::vector<Target> targets_;  // One for each of those.
+  std::shared_ptr<Sites> sites_ = std::make_shared<Sites>();
+  std::vector<hal::CpuEntry> entries_;
+  std::unordered_map<KernelEntry, int> numbers_;
+  Code code_;
+};
 
 }  // namespace
 
-Code load_code(const Schedule& schedule, hal::Device& device, ThreadPool& pool, const CompileOptions& options) {
-  Code code;
-  load_kernels(schedule, device, pool, options, code);
-  load_library_calls(schedule, device, isa_of(options), code);
-  return code;
+Code load_code(const std::shared_ptr<const Schedule>& schedule, hal::Device& device, ThreadPool& pool,
+               const CompileOptions& options, const Source* source) {
+  return Loader(schedule, options, source).load(device, pool);
 }
 
 }  // namespace hotstart::runtime

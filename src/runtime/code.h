@@ -1,7 +1,10 @@
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <unordered_map>
 
+#include "base/source.h"
 #include "base/thread_pool.h"
 #include "hal/device.h"
 #include "runtime/options.h"
@@ -9,12 +12,19 @@
 
 namespace hotstart::runtime {
 
-/// What runs each thunk that is one dispatch: a Launch, a Matmul, or a While that is one kernel. The bindings are left
-/// to the recorder: the thunk's reads and then its writes, or a loop's bound buffers.
-using Code = std::unordered_map<const Thunk*, hal::Dispatch>;
+struct ThunkCode {
+  /// The bindings are left to the recorder: the thunk's reads and then its writes, or a loop's bound buffers.
+  hal::Dispatch dispatch;
+  /// For a loop that starts in plans: whether `dispatch` can run its remaining iterations.
+  std::function<bool()> is_ready;
+};
 
-/// The one place that decides where a thunk's code comes from. Distinct kernels are compiled side by side on `pool`.
-/// The dispatches keep all that they need alive.
-Code load_code(const Schedule& schedule, hal::Device& device, ThreadPool& pool, const CompileOptions& options);
+/// What runs each Launch, each Matmul, and each While that is or will become one kernel.
+using Code = std::unordered_map<const Thunk*, ThunkCode>;
+
+/// Makes the plans and the kernels that the policy asks for; those kernels are compiled side by side on `pool`. The
+/// dispatches keep all that they need alive. `source`, if there is one, names the file in a trace.
+Code load_code(const std::shared_ptr<const Schedule>& schedule, hal::Device& device, ThreadPool& pool,
+               const CompileOptions& options, const Source* source = nullptr);
 
 }  // namespace hotstart::runtime

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/trace.h"
 #include "graph/fusion.h"
 #include "runtime/code.h"
 #include "runtime/lowering.h"
@@ -70,7 +71,10 @@ Executable Executable::compile(graph::Module module, hal::Device& device, Thread
                                const CompileOptions& options, std::shared_ptr<const Source> source) {
   graph::Function function = passes::optimise(std::move(module), pass_options(options));
   passes::fuse(function, pass_options(options));
-  const Schedule schedule = make_schedule(function, options);
+  // A loop that is compiled later keeps it alive until then.
+  const auto shared_schedule = std::make_shared<const Schedule>(make_schedule(function, options));
+  const Schedule& schedule = *shared_schedule;
+  const trace::Span span("pass", "load-and-record");
   const SlotLayout layout(schedule, function.parameters.size());
 
   Executable executable;
@@ -78,8 +82,8 @@ Executable Executable::compile(graph::Module module, hal::Device& device, Thread
   executable.parameter_types_ = types_of(function, function.body.parameters);
   executable.result_types_ = types_of(function, function.body.results);
   executable.device_ = &device;
-  executable.commands_ =
-      record(schedule, layout, load_code(schedule, device, pool, options), device, std::move(source));
+  Code code = load_code(shared_schedule, device, pool, options, source.get());
+  executable.commands_ = record(schedule, layout, std::move(code), device, std::move(source));
   for (const BufferId id : layout.outputs) {
     const Buffer& buffer = schedule.buffer(id);
     executable.outputs_.push_back({.bytes = buffer.bytes()});

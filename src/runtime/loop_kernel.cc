@@ -44,11 +44,8 @@ class Chooser {
   void choose(Thunks& thunks) {
     for (Thunk& thunk : thunks) {
       auto* loop = std::get_if<While>(&thunk.kind);
-      if (loop != nullptr && fits(thunk)) {
-        loop->kernel = buffers_of(thunk, lifetimes_.loops.at(loop));
-      } else {
-        for_each_region(thunk, [&](Thunks& region) { choose(region); });
-      }
+      if (loop != nullptr && fits(thunk)) loop->kernel = buffers_of(thunk, lifetimes_.loops.at(loop));
+      for_each_region(thunk, [&](Thunks& region) { choose(region); });
     }
   }
 
@@ -211,7 +208,12 @@ class Emitter {
 
 }  // namespace
 
-void choose_loop_kernels(Schedule& schedule) { Chooser(schedule).choose(schedule.thunks); }
+void choose_loop_kernels(Schedule& schedule) {
+  const auto has_regions = [](const Thunk& thunk) {
+    return thunk.as<While>() != nullptr || thunk.as<Case>() != nullptr;
+  };
+  if (std::ranges::any_of(schedule.thunks, has_regions)) Chooser(schedule).choose(schedule.thunks);
+}
 
 kernel::Module lower_loop(const Schedule& schedule, const While& loop, Isa isa) {
   INVARIANT(loop.kernel.has_value());

@@ -5,7 +5,7 @@
 
 namespace hotstart::runtime {
 
-/// Sets While::kernel on the outermost loops that one thread runs best as one piece of code: those of small fusions,
+/// Sets While::kernel on the loops that one thread runs best as one piece of code: those of small fusions,
 /// copies, fills and control flow, up to a limit on the size of the code.
 void choose_loop_kernels(Schedule& schedule);
 

@@ -64,7 +64,7 @@ class Recorder {
   }
 
   hal::Command dispatch_of(const Thunk& thunk) {
-    hal::Dispatch dispatch = std::move(code_.at(&thunk));
+    hal::Dispatch dispatch = std::move(code_.at(&thunk).dispatch);
     if (const auto* loop = thunk.as<While>(); loop != nullptr && loop->kernel) {
       for (const LoopBuffer& use : *loop->kernel) {
         if (use.is_bound()) dispatch.bindings.push_back(ref(use.buffer));
@@ -85,6 +85,17 @@ class Recorder {
     return hal::HostCall{std::move(compare), {ref(check.actual), ref(check.expected)}};
   }
 
+  hal::Command loop_of(const Thunk& thunk, const While& loop) {
+    const auto code = code_.find(&thunk);
+    if (code != code_.end() && !code->second.is_ready) return dispatch_of(thunk);
+    hal::While command{commands_of(loop.condition), ref(loop.predicate), commands_of(loop.body)};
+    if (code != code_.end()) {
+      command.hands_over = std::move(code->second.is_ready);
+      command.rest.push_back(dispatch_of(thunk));
+    }
+    return command;
+  }
+
   hal::Command command_of(const Thunk& thunk) {
     using hal::Command;
     return std::visit(
@@ -94,10 +105,7 @@ class Recorder {
             [&](const Copy& t) { return Command(hal::Copy{ref(t.from), ref(t.to)}); },
             [&](const Fill& t) { return Command(hal::Fill{ref(t.to), t.value.bits, size_of(t.value.type)}); },
             [&](const Check& t) { return host_call_of(t, thunk.location); },
-            [&](const While& t) {
-              if (t.kernel) return dispatch_of(thunk);
-              return Command(hal::While{commands_of(t.condition), ref(t.predicate), commands_of(t.body)});
-            },
+            [&](const While& t) { return loop_of(thunk, t); },
             [&](const Case& t) {
               hal::Case choice{ref(t.index)};
               for (const Thunks& branch : t.branches) choice.branches.push_back(commands_of(branch));

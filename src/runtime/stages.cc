@@ -1,26 +1,41 @@
 #include "runtime/stages.h"
 
 #include "codegen/jit.h"
+#include "dispatch/plan.h"
 #include "graph/print.h"
 #include "kernel/prune.h"
 #include "kernel/split.h"
 #include "kernel/text.h"
 #include "runtime/lowering.h"
+#include "runtime/routes.h"
 
 namespace hotstart::runtime {
+namespace {
 
-std::string stage_text(graph::Module module, Stage stage, const CompileOptions& options) {
-  graph::Function function = passes::optimise(std::move(module), pass_options(options));
-  if (stage == Stage::Graph) return graph::to_string(function);
-  passes::fuse(function, pass_options(options));
-  if (stage == Stage::Fused) return graph::to_string(function);
-  const Schedule schedule = make_schedule(function, options);
-  if (stage == Stage::Thunks) return to_string(schedule);
-
+std::string plan_text(const Schedule& schedule, const CompileOptions& options) {
   std::string text;
-  const KernelList list = list_kernels(schedule);
-  for (const KernelList::Kernel& source : list.kernels) {
-    kernel::Module lowered = lower_kernel(schedule, source, options);
+  const std::vector<Routed> all = route_thunks(schedule, options);
+  for (size_t i = 0; i < all.size(); ++i) {
+    const Routed& routed = all[i];
+    const Location location = routed.thunk->location;
+    text +=
+        fmt::format("{} at {}:{}{}: {}, because {}\n", routed.name, location.line, location.column,
+                    routed.loop ? " in " + all[*routed.loop].name : "", name_of(routed.route.way), routed.route.reason);
+    const auto* launch = routed.thunk->as<Launch>();
+    if (launch != nullptr && routed.first == i && routed.route.way != dispatch::Way::Standalone) {
+      text += to_string(dispatch::make_plan(*launch->fusion), "  ");
+    }
+  }
+  return text;
+}
+
+std::string kernel_text(const Schedule& schedule, Stage stage, CompileOptions options) {
+  options.dispatch = DispatchMode::Standalone;
+  std::string text;
+  const std::vector<Routed> all = route_thunks(schedule, options);
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (all[i].first != i) continue;
+    kernel::Module lowered = lower_thunk(schedule, all[i], options);
     if (stage == Stage::Kernel) {
       kernel::prune(lowered.functions[lowered.entry]);
     } else {
@@ -30,6 +45,18 @@ std::string stage_text(graph::Module module, Stage stage, const CompileOptions& 
     text += stage == Stage::Llvm ? codegen::to_llvm_text(lowered, isa_of(options)) : kernel::to_string(lowered);
   }
   return text;
+}
+
+}  // namespace
+
+std::string stage_text(graph::Module module, Stage stage, const CompileOptions& options) {
+  graph::Function function = passes::optimise(std::move(module), pass_options(options));
+  if (stage == Stage::Graph) return graph::to_string(function);
+  passes::fuse(function, pass_options(options));
+  if (stage == Stage::Fused) return graph::to_string(function);
+  const Schedule schedule = make_schedule(function, options);
+  if (stage == Stage::Thunks) return to_string(schedule);
+  return stage == Stage::Plan ? plan_text(schedule, options) : kernel_text(schedule, stage, options);
 }
 
 }  // namespace hotstart::runtime

@@ -88,7 +88,7 @@ struct While {
   Thunks condition;
   BufferId predicate;
   Thunks body;
-  /// If the whole loop is one kernel: every buffer that it touches.
+  /// If the whole loop can be one kernel: every buffer that it touches.
   std::optional<std::vector<LoopBuffer>> kernel;
 };
 /// Runs the branch that the i32 in `index` selects, or the last if there is no such branch.

@@ -75,22 +75,39 @@ std::string difference(const std::vector<Tensor>& got, const std::vector<Tensor>
 }
 
 /// The seed also picks the settings, so that many seeds cover all their combinations. Odd seeds round as written, and
-/// are held against the reference; even ones round as the compiler likes, and are held against each other.
+/// are held against the reference; even ones round as the compiler likes, and are held against the plainest settings.
 std::string fault_in(const Sample& sample, uint64_t seed) try {
-  const auto bit = [&](int position) { return (hash_combine(seed, position) >> 20 & 1) != 0; };
-  const runtime::CompileOptions options{.subnormals = bit(0) ? Subnormals::Flush : Subnormals::Keep,
-                                        .fold_constants = bit(1) || bit(2),
-                                        .change_rounding = seed % 2 == 0,
-                                        .verify = true};
-  Configuration other{options, 3};
-  other.options.isa = bit(3) ? Isa::Avx512 : bit(4) ? Isa::Avx2 : Isa::Baseline;
-  other.options.loop_kernels = bit(5);
-  const auto expected = [&] {
-    if (options.change_rounding) return run(sample, {options});
-    const ScopedSubnormals mode(options.subnormals);
-    return run_reference(sample.function, sample.arguments);
+  uint64_t state = seed;
+  const auto below = [&](uint64_t count) { return ((state = hash_combine(state, count)) >> 20) % count; };
+  const runtime::CompileOptions plain{.dispatch = DispatchMode::Dynamic,
+                                      .subnormals = below(2) == 0 ? Subnormals::Flush : Subnormals::Keep,
+                                      .fold_constants = below(4) != 0,
+                                      .change_rounding = seed % 2 == 0,
+                                      .verify = true};
+  const auto varied = [&](DispatchMode mode) {
+    Configuration configuration{plain, below(2) == 0 ? 1 : 3};
+    configuration.options.dispatch = mode;
+    configuration.options.isa = std::array{Isa::Baseline, Isa::Avx2, Isa::Avx512, Isa::Avx512}[below(4)];
+    configuration.options.calls = below(2) == 0 ? Calls::Indirect : Calls::Direct;
+    configuration.options.loop_kernels = below(4) != 0;
+    // After a few launches or iterations.
+    configuration.options.tiering = {std::chrono::nanoseconds(below(500)), /*in_background=*/false};
+    configuration.options.verify = false;
+    return configuration;
   };
-  return difference(run(sample, other), expected());
+  const std::vector<Tensor> expected = run(sample, {plain});
+  if (!plain.change_rounding) {
+    const ScopedSubnormals mode(plain.subnormals);
+    const std::string fault = difference(expected, run_reference(sample.function, sample.arguments));
+    if (!fault.empty()) return "against the reference, " + fault;
+  }
+  const auto has_loop = [](const graph::Op& op) { return op.is<graph::While>(); };
+  const bool swaps = std::ranges::any_of(sample.function.body.ops, has_loop) && below(2) == 0;
+  for (const DispatchMode mode : {DispatchMode::Dynamic, swaps ? DispatchMode::Auto : DispatchMode::Standalone}) {
+    const std::string fault = difference(run(sample, varied(mode)), expected);
+    if (!fault.empty()) return fmt::format("in mode {}, {}", static_cast<int>(mode), fault);
+  }
+  return "";
 } catch (const std::exception& error) {
   return error.what();
 }

@@ -140,6 +140,22 @@ TEST_P(Conformance, LoopsNestAndMayRunNoIteration) {
   }
 }
 
+TEST_P(Conformance, ALoopHandsOverItsRemainingIterations) {
+  for (const int asked : {0, 3, 9}) {
+    const Buffer state = buffer_of({0, 0});
+    const BufferRef count{Slot{0}, 0, 4};
+    const BufferRef flag{Slot{0}, 4, 1};
+    int questions = 0;
+    const While loop{.condition = {dispatch(Kernel::Less, {count, flag}, 5)},
+                     .predicate = flag,
+                     .body = {dispatch(Kernel::AddConstant, {count, count}, 1)},
+                     .hands_over = [&] { return questions++ == asked; },
+                     .rest = {dispatch(Kernel::AddConstant, {count, count}, 100)}};
+    ASSERT_EQ(run({loop}, {state}), Status());
+    EXPECT_EQ(read(state)[0], asked <= 5 ? asked + 100 : 5);
+  }
+}
+
 TEST_P(Conformance, ACaseOutOfRangeTakesTheLastBranch) {
   const auto add = [&](int32_t n) { return dispatch(Kernel::AddConstant, {{Slot{0}, 4, 4}, {Slot{0}, 4, 4}}, n); };
   const BufferRef index{Slot{0}, 0, 4};

@@ -9,8 +9,8 @@ ROOT = Path(__file__).resolve().parents[2]
 
 sys.path.insert(0, str(ROOT / "bench"))
 jax.config.update("jax_platforms", "cpu")
-for setting in ("HOTSTART_THREADS", "HOTSTART_SUBNORMALS", "HOTSTART_ISA"):
-    os.environ.pop(setting, None)
+for setting in ("THREADS", "SUBNORMALS", "ISA", "DISPATCH", "CALLS", "TRACE"):
+    os.environ.pop(f"HOTSTART_{setting}", None)
 
 
 @pytest.fixture(autouse=True)

@@ -26,8 +26,9 @@ def data(*shape, dtype="f4", low=-9, high=10, seed=0):
 
 def agree(fn, args, want):
     lowered = jax.jit(fn, keep_unused=True).trace(*args).lower(lowering_platforms=("hotstart",))
-    got = outputs(write(lowered.as_text()), *save(*args))
-    assert_same(got, [np.asarray(leaf) for leaf in jax.tree.leaves(want)])
+    files = write(lowered.as_text()), *save(*args)
+    for mode in ("standalone", "dynamic"):
+        assert_same(outputs(*files, "--dispatch", mode), [np.asarray(leaf) for leaf in jax.tree.leaves(want)])
 
 
 def agree_with_numpy(fn, *args):

@@ -1,4 +1,4 @@
-"""The benchmark's workloads agree with XLA:CPU, and their bits depend on neither threads nor instruction set."""
+"""The benchmark's workloads agree with XLA:CPU, and their bits depend on no setting."""
 
 import shutil
 from pathlib import Path
@@ -9,7 +9,16 @@ from against_xla import SUPPORTED, check, run_hotstart
 from export import export, stablehlo
 from workloads import SUITE
 
-VARIANTS = [("--threads", "2"), ("--threads", "5"), ("--isa", "avx2"), ("--isa", "baseline")]
+VARIANTS = [
+    "--dispatch standalone --threads 2 --isa avx2",
+    "--dispatch standalone --threads 5",
+    "--dispatch standalone --isa baseline",
+    "--dispatch dynamic --calls indirect --threads 1",
+    "--dispatch dynamic --calls direct --threads 5",
+    "--dispatch dynamic --isa baseline",
+    "--dispatch auto",
+    "--dispatch auto --swap-after 20",
+]
 
 
 @pytest.fixture
@@ -30,7 +39,7 @@ def test_workload(name, folder):
     program = Path(folder, "program.mlir")
     for text in dict.fromkeys([program.read_text(), stablehlo(workload, "cpu")]):
         program.write_text(text)
-        reference = run_hotstart(folder, "--threads", "1")
+        reference = run_hotstart(folder, "--dispatch", "standalone", "--threads", "1")
         check(reference, folder, workload.tol)
-        differing = [flags for flags in VARIANTS if bits(run_hotstart(folder, *flags)) != bits(reference)]
+        differing = [flags for flags in VARIANTS if bits(run_hotstart(folder, *flags.split())) != bits(reference)]
         assert not differing

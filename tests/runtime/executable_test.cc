@@ -39,7 +39,10 @@ class Executables : public testing::Test {
   Executable compile(const std::string& name, bool loop_kernels = true) {
     const auto source = std::make_shared<Source>(Source{name + ".mlir", program(name)});
     return Executable::compile(import::read_text(source->text), *device_, *pool_,
-                               {.verify = true, .loop_kernels = loop_kernels}, source);
+                               {.dispatch = loop_kernels ? DispatchMode::Standalone : DispatchMode::Auto,
+                                .verify = true,
+                                .loop_kernels = loop_kernels},
+                               source);
   }
 
   template <class T = int32_t>

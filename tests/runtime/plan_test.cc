@@ -4,6 +4,7 @@
 #include "import/text.h"
 #include "runtime/lowering.h"
 #include "runtime/programs.h"
+#include "runtime/routes.h"
 #include "runtime/stages.h"
 
 namespace hotstart::runtime {
@@ -82,9 +83,9 @@ TEST(Plan, OnlyParametersConstantsAndDuplicatesAreCopiedToResults) {
 
 TEST(LoopKernels, TheOutermostLoopIsTheOnlyKernel) {
   const Schedule schedule = plan("nested");
-  const KernelList list = list_kernels(schedule);
-  ASSERT_EQ(list.kernels.size(), 1) << to_string(schedule);
-  EXPECT_EQ(list.kernels[0].thunk->as<While>(), &first_loop(schedule));
+  const std::vector<Routed> routed = route_thunks(schedule, {.dispatch = DispatchMode::Standalone});
+  ASSERT_EQ(routed.size(), 1) << to_string(schedule);
+  EXPECT_EQ(routed[0].thunk->as<While>(), &first_loop(schedule));
   EXPECT_FALSE(first_loop(plan("nested", {.loop_kernels = false})).kernel);
 }
 

@@ -135,9 +135,8 @@ std::vector<Bytes> run_compiled(const Schedule& schedule, const std::vector<Byte
   ThreadPool pool(1);
   const SlotLayout layout(schedule, arguments.size());
   const hal::Timepoint done{std::make_shared<hal::Semaphore>()};
-  hal::Submission submission{
-      .signals = {done},
-      .commands = record(schedule, layout, load_code(schedule, device, pool, {.verify = true}), device, nullptr)};
+  Code code = load_code(std::make_shared<Schedule>(schedule), device, pool, {.dispatch = DispatchMode::Standalone});
+  hal::Submission submission{.signals = {done}, .commands = record(schedule, layout, std::move(code), device, nullptr)};
   const auto bind = [&](int64_t bytes) {
     return submission.bindings.emplace_back(device.allocate(bytes, hal::Placement::Host));
   };

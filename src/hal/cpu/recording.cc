@@ -108,10 +108,18 @@ class Recording::Builder {
 
   void operator()(const While& loop) {
     const size_t top = out_.steps_.size();
+    if (loop.hands_over) {
+      emit({.kind = Kind::JumpIfAsked, .length = std::ssize(out_.questions_)});
+      out_.questions_.push_back(loop.hands_over);
+    }
     add(loop.condition);
     const size_t exit = emit({Kind::JumpIfZero, use(loop.predicate)});
     add(loop.body);
     emit({.kind = Kind::Jump, .operand = top});
+    if (loop.hands_over) {
+      land(top);
+      add(loop.rest);
+    }
     land(exit);
   }
 
@@ -197,6 +205,9 @@ Status Recording::replay(std::span<const Buffer> bindings, ThreadPool& pool,
       case Step::Kind::Jump: next = step.operand; break;
       case Step::Kind::JumpIfZero:
         if (*static_cast<const uint8_t*>(operands[0]) == 0) next = step.operand;
+        break;
+      case Step::Kind::JumpIfAsked:
+        if (questions_[step.length]()) next = step.operand;
         break;
       case Step::Kind::Switch: {
         uint32_t index = 0;  // A negative one reads as too large.

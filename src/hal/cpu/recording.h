@@ -36,14 +36,15 @@ class Recording final : public CommandBuffer {
  private:
   struct Step {
     enum class Kind : uint8_t {
-      Fill,        // `operand` is the pattern, repeated to 8 bytes.
-      Update,      // `operand` indexes `data_`.
-      Copy,        // From the first address to the second.
-      Dispatch,    // `operand` indexes `data_`.
-      HostCall,    // `operand` indexes `host_functions_`; `length` counts the bindings.
-      Jump,        // To the step `operand`.
-      JumpIfZero,  // Likewise.
-      Switch,      // To one of the `length` jumps that follow.
+      Fill,         // `operand` is the pattern, repeated to 8 bytes.
+      Update,       // `operand` indexes `data_`.
+      Copy,         // From the first address to the second.
+      Dispatch,     // `operand` indexes `data_`.
+      HostCall,     // `operand` indexes `host_functions_`; `length` counts the bindings.
+      Jump,         // To the step `operand`.
+      JumpIfZero,   // Likewise.
+      JumpIfAsked,  // Likewise, if the function `length` of `questions_` says so.
+      Switch,       // To one of the `length` jumps that follow.
     };
 
     Kind kind = Kind::Jump;
@@ -72,6 +73,7 @@ class Recording final : public CommandBuffer {
   std::vector<Buffer> fixed_;
   std::vector<std::shared_ptr<const Executable>> executables_;
   std::vector<decltype(HostCall::function)> host_functions_;
+  std::vector<decltype(While::hands_over)> questions_;
   size_t max_host_bindings_ = 0;
 };
 

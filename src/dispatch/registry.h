@@ -1,0 +1,83 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include "base/kernel_abi.h"
+#include "graph/fusion.h"
+
+namespace hotstart::dispatch {
+
+/// A standalone kernel for one piece of work, which may not have been made yet. Any thread may call it.
+class Kernel {
+ public:
+  struct Code {
+    KernelEntry entry = nullptr;
+    std::shared_ptr<const void> owner;  // Keeps `entry` mapped.
+  };
+
+  /// `launches` is how many it takes to do the whole work.
+  explicit Kernel(std::function<Code()> make, int launches = 1) : make_(std::move(make)), launches_(launches) {}
+
+  int launches() const { return launches_; }
+  /// Null until it is made. It then stays valid as long as this object lives.
+  KernelEntry entry() const { return entry_.load(std::memory_order_acquire); }
+  /// Returns once it is made, by this thread or another. Throws what making it throws.
+  void make();
+
+  /// The nanoseconds that plans have spent on its work.
+  int64_t heat() const { return heat_.load(std::memory_order_relaxed); }
+  /// Returns true once, to the first caller that finds the heat at `threshold` or above. Threads that race may lose
+  /// each other's time, which is cheaper than an atomic addition.
+  bool add_heat(int64_t nanoseconds, int64_t threshold) {
+    const int64_t total = heat() + nanoseconds;
+    heat_.store(total, std::memory_order_relaxed);
+    return total >= threshold && !is_hot_.load(std::memory_order_relaxed) && !is_hot_.exchange(true);
+  }
+
+ private:
+  std::atomic<KernelEntry> entry_ = nullptr;
+  std::atomic<int64_t> heat_ = 0;
+  std::atomic<bool> is_hot_ = false;
+
+  std::mutex mutex_;  // Held while the kernel is made, and guards the next two.
+  std::function<Code()> make_;
+  std::shared_ptr<const void> owner_;
+  int launches_;
+};
+
+/// The kernels of all live programs, by the work that they do. It holds none of them alive: a kernel leaves, and its
+/// code is freed, with its last user. It outlives its kernels. Any thread may call it.
+class KernelRegistry {
+ public:
+  struct Key {
+    std::shared_ptr<const graph::Fusion> fusion;
+    Isa isa = Isa::Baseline;
+
+    bool operator==(const Key& other) const {
+      return isa == other.isa && (fusion == other.fusion || *fusion == *other.fusion);
+    }
+  };
+
+  static KernelRegistry& of_process();
+
+  /// Null if there is none.
+  std::shared_ptr<Kernel> find(const Key& key) const;
+  /// The other arguments are those of a new Kernel, if there is none yet.
+  std::shared_ptr<Kernel> find_or_add(const Key& key, std::function<Kernel::Code()> make, int launches = 1);
+  size_t size() const;
+
+ private:
+  struct KeyHash {
+    size_t operator()(const Key& key) const { return graph::hash_of(*key.fusion); }
+  };
+
+  mutable std::recursive_mutex mutex_;  // A kernel's deleter takes it, also if adding that kernel fails.
+  std::unordered_map<Key, std::weak_ptr<Kernel>, KeyHash> kernels_;
+};
+
+}  // namespace hotstart::dispatch
