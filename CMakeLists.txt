@@ -24,14 +24,13 @@ hotstart_layer(passes hotstart_graph)
 hotstart_layer(kernel hotstart_graph)
 hotstart_layer(codegen hotstart_kernel hotstart_llvm)
 hotstart_layer(dispatch hotstart_graph)
-# The device functions run with subnormals flushed or kept, so the compiler may assume neither.
-target_compile_options(hotstart_dispatch PRIVATE -fdenormal-fp-math=dynamic)
 hotstart_layer(library hotstart_base)
 hotstart_layer(runtime hotstart_hal hotstart_passes hotstart_codegen hotstart_dispatch hotstart_library)
 hotstart_layer(io hotstart_base hotstart_formats)
 hotstart_layer(api hotstart_import hotstart_runtime hotstart_io)
 hotstart_layer(cli hotstart_api)
 
+include(cmake/DeviceFunctions.cmake)
 include(cmake/Command.cmake)
 
 if(HOTSTART_TESTS)

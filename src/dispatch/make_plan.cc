@@ -312,7 +312,18 @@ class Planner {
       for (size_t i = 0; i < next.size(); ++i) write(totals[i], next[i], count);
       return;
     }
-    const Tile input = b_.expand(tiles_[reduction.inputs[0].index], b_.rank());
+    const Tile& term = tiles_[reduction.inputs[0].index];
+    if (lanes == 1 && count == results) {
+      // One step for each result, in which a scalar need not be spread.
+      const ElementType type = term.type;
+      if (reduction.factor.valid()) {
+        b_.apply(ScalarOp::Fma, type, std::array{term, tiles_[reduction.factor.index], totals[0]}, totals[0].at);
+      } else {
+        b_.apply(*monoid, type, std::array{totals[0], term}, totals[0].at);
+      }
+      return;
+    }
+    const Tile input = b_.expand(term, b_.rank());
     const bool multiplies = reduction.factor.valid();
     const Tile factor = multiplies ? b_.expand(tiles_[reduction.factor.index], b_.rank()) : input;
     const int64_t groups = lanes > 1 ? results : 1;

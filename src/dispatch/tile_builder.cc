@@ -4,11 +4,18 @@
 #include <bit>
 #include <limits>
 
+#include "base/cpu.h"
+
 namespace hotstart::dispatch {
 
 using graph::ScalarOp;
 
 namespace {
+
+/// Past this, a plan keeps no more tiles that were computed while it was made.
+constexpr size_t kMaxDataWords = 4096;
+
+bool is_constant(const Tile& tile) { return tile.at.base == kDataBase; }
 
 ElementType moved_type(ElementType type) { return unsigned_of_size(size_of(type)); }
 
@@ -46,6 +53,22 @@ Tile TileBuilder::allocate_at(ElementType type, size_t depth) {
   Tile tile = allocate(type, count(depth));
   tile.depth = depth;
   return tile;
+}
+
+Tile TileBuilder::produce(const FunctionKey& key, Step step, ElementType type, size_t depth, bool is_constant) {
+  if (!is_constant || plan_.data.size() > kMaxDataWords) {
+    Tile result = allocate_at(type, depth);
+    step.out = result.at;
+    emit(key, step);
+    return result;
+  }
+  step.out = words(std::vector<int64_t>(ceil_div(count(depth) * size_of(type), sizeof(int64_t))));
+  step.function = id_of(key);
+  const std::array steps{step, Step{.function = id_of({Family::Return})}};
+  std::array<std::byte*, kFirstBindingBase> bases{};
+  bases[kDataBase] = reinterpret_cast<std::byte*>(plan_.data.data());
+  walker_for(host_isa(), Calls::Indirect)(steps.data(), bases.data());
+  return {step.out, type, depth};
 }
 
 Operand TileBuilder::words(const std::vector<int64_t>& values) {
@@ -90,17 +113,13 @@ Tile TileBuilder::expand(const Tile& tile, size_t depth) {
   if (tile.depth == depth) return tile;
   Dims strides = row_major_strides({shape_.data(), tile.depth});
   strides.resize(depth);
-  Tile result = allocate_at(tile.type, depth);
-  emit({Family::Load, moved_type(tile.type)},
-       {.out = result.at, .in = {tile.at}, .words = words(layout(strides, 0, depth))});
-  return result;
+  return produce({Family::Load, moved_type(tile.type)}, {.in = {tile.at}, .words = words(layout(strides, 0, depth))},
+                 tile.type, depth, is_constant(tile));
 }
 
 Tile TileBuilder::copy(const Tile& tile) {
-  Tile result = allocate_at(tile.type, tile.depth);
-  emit({Family::Load, moved_type(tile.type)},
-       {.out = result.at, .in = {tile.at}, .words = words({1, count(tile.depth), 1})});
-  return result;
+  return produce({Family::Load, moved_type(tile.type)}, {.in = {tile.at}, .words = words({1, count(tile.depth), 1})},
+                 tile.type, tile.depth, is_constant(tile));
 }
 
 Tile TileBuilder::apply(ScalarOp op, ElementType type, std::span<const Tile> operands, std::optional<Operand> target) {
@@ -120,12 +139,15 @@ Tile TileBuilder::apply(ScalarOp op, ElementType type, std::span<const Tile> ope
     step.in[i] = held[i].at;
     step.flags |= is_uniform ? 1U << i : 0U;
   }
-  Tile result = target && depth == rank() ? Tile{*target, type, depth} : allocate_at(type, depth);
-  step.out = result.at;
-  emit(op == ScalarOp::Convert ? FunctionKey{.family = Family::Convert, .type = from, .to = type}
-                               : FunctionKey{Family::Apply, from, op},
-       step);
-  return result;
+  const FunctionKey key = op == ScalarOp::Convert ? FunctionKey{.family = Family::Convert, .type = from, .to = type}
+                                                  : FunctionKey{Family::Apply, from, op};
+  if (target && depth == rank()) {
+    step.out = *target;
+    emit(key, step);
+    return {*target, type, depth};
+  }
+  // What floats give depends on the subnormal mode of the run.
+  return produce(key, step, type, depth, !is_float(from) && std::ranges::all_of(operands, is_constant));
 }
 
 Tile TileBuilder::value_of(const Affine& index, ElementType type) {
@@ -136,8 +158,7 @@ Tile TileBuilder::value_of(const Affine& index, ElementType type) {
     std::vector<int64_t> values = layout(index.strides, 0, depth);
     if (depth == 0) values.back() = 0;
     append_terms(values, index, 1);
-    add(allocate_at(type, depth));
-    emit({Family::Ramp, type}, {.out = sum->at, .words = words(values)});
+    add(produce({Family::Ramp, type}, {.words = words(values)}, type, depth, index.terms.empty()));
   } else if (index.offset != 0 || index.tiles.empty()) {
     add(constant(Scalar::from_int(type, index.offset)));
   }
@@ -192,20 +213,16 @@ Tile TileBuilder::load(const Array& array, const Affine& index, const Tile* mask
     const size_t depth = std::max(depth_of(index), mask != nullptr ? mask->depth : 0);
     std::vector<Tile> held;
     Step step = indirect(array, index, mask, depth, held);
-    Tile result = allocate_at(array.type, depth);
-    step.in[0] = std::exchange(step.out, result.at);
-    emit({.family = Family::Gather, .type = moved, .to = held[0].type}, step);
-    return result;
+    step.in[0] = step.out;
+    return produce({.family = Family::Gather, .type = moved, .to = held[0].type}, step, array.type, depth, false);
   }
   const size_t depth = depth_of(index);
   std::vector<int64_t> values = layout(index.strides, 0, depth);
   const Operand from = address(array, index);
   if (mask == nullptr && is_dense(values)) return {from, array.type, depth};
-  Tile result = allocate_at(array.type, depth);
   if (mask != nullptr) values.push_back(array.elements * size_of(array.type));
-  emit({mask != nullptr ? Family::LoadClipped : Family::Load, moved},
-       {.out = result.at, .in = {from, array.start}, .words = words(values)});
-  return result;
+  return produce({mask != nullptr ? Family::LoadClipped : Family::Load, moved},
+                 {.in = {from, array.start}, .words = words(values)}, array.type, depth, false);
 }
 
 void TileBuilder::store(const Array& array, const Affine& index, const Tile& value, const Tile* mask,

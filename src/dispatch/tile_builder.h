@@ -80,6 +80,8 @@ class TileBuilder {
   /// The words of a Layout, with neighbouring axes joined.
   std::vector<int64_t> layout(const Dims& strides, size_t first, size_t depth) const;
   Tile allocate_at(ElementType type, size_t depth);
+  /// Emits `step` with a new register as its result. If it depends on constants alone, it may run now instead.
+  Tile produce(const FunctionKey& key, Step step, ElementType type, size_t depth, bool is_constant);
   /// The array's element at the offset and the terms of `index`.
   Operand address(const Array& array, const Affine& index);
   /// Fills in what Gather, Scatter and Update share, for a tile of `depth`. `held` keeps its registers.

@@ -16,6 +16,8 @@ namespace {
 constexpr int64_t kTileBytes = 4096;
 /// Parts of the innermost axis are multiples of this, as of any reduction's lanes.
 constexpr int64_t kInnerMultiple = 32;
+/// A run this long pays for its steps, so a tile grows past it only if that makes no load into a copy.
+constexpr int64_t kLongRun = 192;
 constexpr int64_t kTransposedRows = 16;
 constexpr int64_t kRowTileLocalBytes = 128 << 10;
 
@@ -44,6 +46,23 @@ void fit(std::span<Cut> cuts, int64_t target, int axes) {
     if (cut->part < cut->extent) return;
     target /= cut->part;
     --axes;
+  }
+}
+
+/// As `fit`, but a tile that is long enough does not take in an axis across which the stage's loads are not dense.
+void fit_stage(const Fusion& fusion, const Stage& stage, std::span<Cut> cuts, int64_t target) {
+  fit(cuts, target, kMaxTileRank);
+  const std::vector<NodeId> nodes = nodes_of(fusion, stage);
+  int64_t run = 1;
+  for (size_t i = cuts.size(); i-- > 0; run *= cuts[i].part) {
+    const auto is_copied = [&](NodeId id) {
+      const Node& node = fusion.node(id);
+      return node.kind == Node::Kind::Load && node.index.stride(cuts.back().axis) == 1 && !fusion.is_local(node.slot) &&
+             node.index.stride(cuts[i].axis) != run;
+    };
+    if (run < kLongRun || cuts[i].part == 1 || std::ranges::none_of(nodes, is_copied)) continue;
+    for (Cut& cut : cuts.first(i + 1)) cut.part = 1;
+    return;
   }
 }
 
@@ -132,28 +151,28 @@ std::vector<Cut> cut_stage(const Fusion& fusion, const Stage& stage, const std::
       outer.part = part_of(outer.extent, kTransposedRows, 8);
       fit(std::span(cuts).last(1), elements / outer.part, 1);
     } else {
-      fit(cuts, elements, kMaxTileRank);
+      fit_stage(fusion, stage, cuts, elements);
     }
     return cuts;
   }
   if (stage.lanes > 1) {
     cuts.insert(cuts.begin(), sequential.begin(), sequential.end() - 1);
     cuts.push_back(sequential.back());
-    fit(std::span(cuts).subspan(sequential.size() - 1), elements, kMaxTileRank);
+    fit_stage(fusion, stage, std::span(cuts).subspan(sequential.size() - 1), elements);
     return cuts;
   }
 
   const Axis vector_axis = stage.vector_axis.valid() ? stage.vector_axis : fusion.vector_axis;
   move_to_end(cuts, vector_axis);
   if (!folds_in_bulk(stage)) {
-    fit(cuts, elements, kMaxTileRank);
+    fit_stage(fusion, stage, cuts, elements);
     cuts.insert(cuts.begin(), sequential.begin(), sequential.end());
     return cuts;
   }
   // A scatter runs through its updates as they lie in memory, with a window innermost.
   const ptrdiff_t before = stage.updates.empty() ? 0 : std::max<ptrdiff_t>(parallel - (vector_axis.valid() ? 1 : 0), 0);
   cuts.insert(cuts.begin() + before, sequential.begin(), sequential.end());
-  fit(cuts, elements, kMaxTileRank);
+  fit_stage(fusion, stage, cuts, elements);
   return cuts;
 }
 

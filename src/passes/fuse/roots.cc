@@ -326,7 +326,7 @@ Value Roots::base(Value value) const {
 }
 
 const Op* summed_product(const Roots& roots, const Op& reduce) {
-  const Roots::ValueInfo& terms = roots[reduce.operands[0]];
+  const Roots::ValueInfo& terms = roots[roots.base(reduce.operands[0])];
   const bool fuses = roots.contracts && !terms.in_memory && terms.producer->is(ScalarOp::Multiply) &&
                      is_float(roots.type(reduce.operands[0]).element) && monoid_of(reduce.regions[0]) == ScalarOp::Add;
   return fuses ? terms.producer : nullptr;
