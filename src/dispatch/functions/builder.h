@@ -113,13 +113,13 @@ HWY_INLINE Lanes<T, N> count_ones(Lanes<T, N> x) {
   x.v -= (x.v >> 1) & T{kOnes / 3};
   x.v = (x.v & T{kOnes / 5}) + ((x.v >> 2) & T{kOnes / 5});
   x.v = (x.v + (x.v >> 4)) & T{kOnes / 17};
-  for (T shift = 8; shift < 8 * sizeof(T); shift *= 2) x.v += x.v >> shift;
+  for (size_t shift = 8; shift < 8 * sizeof(T); shift *= 2) x.v += x.v >> static_cast<T>(shift);
   return {x.v & T{127}};
 }
 
 template <std::unsigned_integral T, int N>
 HWY_INLINE Lanes<T, N> leading_zeros(Lanes<T, N> x) {
-  for (T shift = 1; shift < 8 * sizeof(T); shift *= 2) x.v |= x.v >> shift;
+  for (size_t shift = 1; shift < 8 * sizeof(T); shift *= 2) x.v |= x.v >> static_cast<T>(shift);
   return count_ones(Lanes<T, N>{~x.v});
 }
 
