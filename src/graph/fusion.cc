@@ -1,7 +1,7 @@
 #include "graph/fusion.h"
 
 #include <algorithm>
-#include <queue>
+#include <bit>
 
 namespace hotstart::graph {
 namespace {
@@ -88,19 +88,19 @@ uint64_t hash_of(const Fusion& fusion) {
 }
 
 std::vector<NodeId> nodes_of(const Fusion& fusion, const Stage& stage) {
-  // Taking the highest first makes duplicates meet, with no table as large as the whole fusion.
-  std::priority_queue<NodeId> pending;
-  const auto need = [&](NodeId node) { pending.push(node); };
+  std::vector<uint64_t> pending(fusion.nodes.size() / 64 + 1);  // One bit for each node.
+  const auto need = [&](NodeId node) { pending[node.index / 64] |= uint64_t{1} << (node.index % 64); };
   for_each_sink_part(stage, need, [&](const Index& index) {
     for (const auto& term : index.nodes) need(term.variable);
   });
   std::vector<NodeId> needed;
-  while (!pending.empty()) {
-    const NodeId node = pending.top();
-    pending.pop();
-    if (!needed.empty() && needed.back() == node) continue;
-    needed.push_back(node);
-    for_each_operand(fusion.node(node), need);
+  needed.reserve(std::min<size_t>(fusion.nodes.size(), 64));
+  for (size_t word = pending.size(); word-- > 0;) {
+    while (pending[word] != 0) {
+      const size_t bit = std::bit_width(pending[word]) - 1;
+      pending[word] ^= uint64_t{1} << bit;
+      for_each_operand(fusion.node(needed.emplace_back(word * 64 + bit)), need);
+    }
   }
   std::reverse(needed.begin(), needed.end());
   return needed;

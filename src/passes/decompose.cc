@@ -122,8 +122,9 @@ std::optional<Value> update_known_window(Rewriter& r, const Op& op) {
 
 }  // namespace
 
-void decompose(Function& function) {
-  Rewriter::run(function, [](Rewriter& r, Op& op) {
+bool decompose(Function& function) {
+  const auto wanted = [](const Op& op) { return op.is<Rebitcast>() || op.is<ReducePrecision>() || op.is<Scatter>(); };
+  return Rewriter::run_on(wanted, function, [](Rewriter& r, Op& op) {
     std::optional<Value> result;
     if (op.is<Rebitcast>()) result = rebitcast(r, op);
     if (op.is<ReducePrecision>()) result = reduce_precision(r, op);

@@ -167,10 +167,9 @@ Value decompose_dot(Rewriter& r, const Op& op) {
 
 }  // namespace
 
-void decompose_dots(Function& function) {
-  Rewriter::run(function, [](Rewriter& r, Op& op) {
-    return op.is<DotGeneral>() ? Rewriter::Replacement(Values{decompose_dot(r, op)}) : std::nullopt;
-  });
+bool decompose_dots(Function& function) {
+  return Rewriter::run_on([](const Op& op) { return op.is<DotGeneral>(); }, function,
+                          [](Rewriter& r, Op& op) { return Values{decompose_dot(r, op)}; });
 }
 
 }  // namespace hotstart::passes

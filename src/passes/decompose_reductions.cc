@@ -138,9 +138,9 @@ Rewriter::Replacement simplify_combiner(Rewriter& r, Op& op) {
 
 }  // namespace
 
-void decompose_reductions(Function& function) {
-  Rewriter::run(function, [&](Rewriter& r, Op& op) -> Rewriter::Replacement {
-    if (!op.is<Reduce>()) return std::nullopt;
+bool decompose_reductions(Function& function) {
+  const auto wanted = [](const Op& op) { return op.is<Reduce>(); };
+  return Rewriter::run_on(wanted, function, [](Rewriter& r, Op& op) -> Rewriter::Replacement {
     const std::optional<ScalarOp> monoid = monoid_of(op.regions[0]);
     if (!monoid) return simplify_combiner(r, op);
     const std::optional<Value> result = cut_into_blocks(r, op, *monoid);

@@ -129,31 +129,24 @@ Values reduce_in_a_loop(Rewriter& r, const Op& op) {
   return update_in_order(r, op.regions[0], results, {op.operands.begin(), op.operands.begin() + count}, targets);
 }
 
-bool has_combiner(const Region& region) {
-  return std::ranges::any_of(region.ops, [](const Op& op) {
-    if (op.is<While>() || op.is<Case>()) return std::ranges::any_of(op.regions, has_combiner);
-    // The usual region is one op on its parameters, which needs no closer look.
-    if (op.regions.empty()) return false;
-    const Region& combiner = op.regions[0];
-    return combiner.ops.size() != 1 || !combiner.ops[0].is<Elementwise>() ||
-           combiner.ops[0].operands != combiner.parameters || combiner.ops[0].results != combiner.results;
-  });
+/// The usual region is one op on its parameters, which needs no closer look.
+bool has_unusual_combiner(const Op& op) {
+  if (!op.is<Reduce>() && !op.is<Scatter>()) return false;
+  const Region& combiner = op.regions[0];
+  return combiner.ops.size() != 1 || !combiner.ops[0].is<Elementwise>() ||
+         combiner.ops[0].operands != combiner.parameters || combiner.ops[0].results != combiner.results;
 }
 
 }  // namespace
 
 bool decompose_regions(Function& function) {
-  if (!has_combiner(function.body)) return false;
-  bool changed = false;
-  Rewriter::run(function, [&](Rewriter& r, Op& op) -> Rewriter::Replacement {
-    if (!(op.is<Reduce>() || op.is<Scatter>()) || is_scalar_expression(r, op.regions[0])) return std::nullopt;
-    changed = true;
+  return Rewriter::run_on(has_unusual_combiner, function, [](Rewriter& r, Op& op) -> Rewriter::Replacement {
+    if (is_scalar_expression(r, op.regions[0])) return std::nullopt;
     if (op.is<Reduce>()) return reduce_in_a_loop(r, op);
     const auto count = std::ssize(op.results);
     return update_in_order(r, op.regions[0], {op.operands.begin(), op.operands.begin() + count},
                            {op.operands.end() - count, op.operands.end()}, scatter_targets(r, op));
   });
-  return changed;
 }
 
 }  // namespace hotstart::passes

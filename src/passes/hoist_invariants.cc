@@ -44,6 +44,10 @@ class Hoister {
 
 }  // namespace
 
-void hoist_invariants(Function& function) { Hoister(function).visit(function.body, 0); }
+bool hoist_invariants(Function& function) {
+  if (!has_control_flow(function.body)) return false;
+  Hoister(function).visit(function.body, 0);
+  return true;
+}
 
 }  // namespace hotstart::passes

@@ -1,11 +1,19 @@
 #pragma once
 
-// Each pass is in the file of its name. pipeline.cc gives their order.
+// Each pass is in the file of its name. pipeline.cc gives their order. A pass that returns a bool says whether it
+// may have changed anything.
+
+#include <algorithm>
 
 #include "graph/graph.h"
 #include "passes/pipeline.h"
 
 namespace hotstart::passes {
+
+inline bool has_control_flow(const graph::Region& region) {
+  return std::ranges::any_of(region.ops,
+                             [](const graph::Op& op) { return op.is<graph::While>() || op.is<graph::Case>(); });
+}
 
 /// The entry, with every call replaced by its callee's ops.
 graph::Function inline_calls(graph::Module module);
@@ -14,27 +22,31 @@ graph::Function inline_calls(graph::Module module);
 void simplify(graph::Function& function, const Options& options);
 
 /// Takes invariant and unused values out of loop state, unrolls short counted loops, and replaces a Case whose branch
-/// is known by that branch. Returns whether anything changed.
+/// is known by that branch.
 bool simplify_control_flow(graph::Function& function, const Options& options);
 
 /// Replaces Rebitcast and ReducePrecision by core ops, and a scatter of one known window by a dynamic update.
-void decompose(graph::Function& function);
+bool decompose(graph::Function& function);
 
 /// Replaces each DotGeneral by a Matmul, or, if it is small or not of floats, by a product and a sum.
-void decompose_dots(graph::Function& function);
+bool decompose_dots(graph::Function& function);
 
 /// Turns argmax and independent variadic reductions into plain ones, and cuts long ones into blocks.
-void decompose_reductions(graph::Function& function);
+bool decompose_reductions(graph::Function& function);
 
 /// Writes a reduce or a scatter as a loop over its elements if its region is more than elementwise ops on its
-/// parameters and on constants. Returns whether there was one.
+/// parameters and on constants.
 bool decompose_regions(graph::Function& function);
 
 /// Moves the ops that give the same value in each iteration out of their loop.
-void hoist_invariants(graph::Function& function);
+bool hoist_invariants(graph::Function& function);
 
 /// Rewrites that change rounding: fused multiply-adds and cheaper powers.
 void contract(graph::Function& function);
+
+/// The tiers may give a computed NaN different bits. Where the program could read those as an integer, this makes it
+/// the one quiet NaN. A NaN that is only moved keeps its bits.
+bool settle_nans(graph::Function& function);
 
 /// Removes the ops, loop state and branch results that no result or assertion depends on.
 void remove_dead_code(graph::Function& function);

@@ -18,14 +18,19 @@ graph::Function optimise(graph::Module module, const Options& options) {
   const auto done = [&](std::string_view pass) {
     if (options.after_pass) options.after_pass(pass, function);
   };
-  const auto run = [&](std::string_view name, void (*pass)(graph::Function&)) {
-    pass(function);
+  const auto run = [&](std::string_view name, bool (*pass)(graph::Function&)) {
+    const bool changed = pass(function);
     done(name);
+    return changed;
+  };
+  const auto sweep = [&] {
+    remove_dead_code(function);
+    done("remove-dead-code");
   };
   const auto clean_up = [&] {
     simplify(function, options);
     done("simplify");
-    run("remove-dead-code", remove_dead_code);
+    sweep();
   };
 
   done("inline-calls");
@@ -34,22 +39,21 @@ graph::Function optimise(graph::Module module, const Options& options) {
     done("simplify-control-flow");
     clean_up();
   }
-  run("decompose", decompose);
-  run("decompose-dots", decompose_dots);
-  run("decompose-reductions", decompose_reductions);
+  bool changed = run("decompose", decompose);
+  changed |= run("decompose-dots", decompose_dots);
+  changed |= run("decompose-reductions", decompose_reductions);
   // Before the clean-up, which then shares what came out of different loops.
-  run("hoist-invariants", hoist_invariants);
-  clean_up();
+  changed |= run("hoist-invariants", hoist_invariants);
+  if (changed) clean_up();
   // After the last sharing of ops, which can make a region use a value from outside.
-  if (decompose_regions(function)) {
-    done("decompose-regions");
-    clean_up();
-  }
+  if (run("decompose-regions", decompose_regions)) clean_up();
   if (options.change_rounding) {
     // Last, when it is known which products have other users.
-    run("contract", contract);
-    run("remove-dead-code", remove_dead_code);
+    contract(function);
+    done("contract");
+    sweep();
   }
+  run("settle-nans", settle_nans);
   return function;
 }
 

@@ -1,5 +1,6 @@
 #include <vector>
 
+#include "passes/definitions.h"
 #include "passes/passes.h"
 
 namespace hotstart::passes {
@@ -11,8 +12,8 @@ namespace {
 /// Marks values live from a worklist, so that loop state which only feeds itself stays dead.
 class Liveness {
  public:
-  explicit Liveness(Function& function) : definitions_(function.types.size()), live_(function.types.size()) {
-    index(function.body);
+  explicit Liveness(Function& function) : definitions_(definitions_of(function)), live_(function.types.size()) {
+    mark_assertions(function.body);
     mark(function.body.results);
     while (!pending_.empty()) {
       const Definition definition = definitions_[pending_.back().index];
@@ -36,25 +37,14 @@ class Liveness {
   }
 
  private:
-  /// A result of `op` or, for a loop, a parameter of its regions.
-  struct Definition {
-    const Op* op = nullptr;
-    size_t position = 0;
-  };
-
   /// Returns whether the region holds an assertion.
-  bool index(const Region& region) {
+  bool mark_assertions(const Region& region) {
     bool asserts = false;
     for (const Op& op : region.ops) {
       bool op_asserts = op.is<Check>();
-      for (const Region& inner : op.regions) op_asserts |= index(inner);
+      for (const Region& inner : op.regions) op_asserts |= mark_assertions(inner);
       if (op_asserts) mark_control(op);
       asserts |= op_asserts;
-      for (size_t i = 0; i < op.results.size(); ++i) {
-        definitions_[op.results[i].index] = {&op, i};
-        if (!op.is<While>()) continue;
-        for (const Region& inner : op.regions) definitions_[inner.parameters[i].index] = {&op, i};
-      }
     }
     return asserts;
   }

@@ -1,5 +1,6 @@
 #include "passes/rewriter.h"
 
+#include <algorithm>
 #include <iterator>
 #include <string_view>
 #include <utility>
@@ -39,6 +40,12 @@ uint64_t hash_of(const OpKind& kind) {
                     kind);
 }
 
+bool has_op(const Region& region, bool (*wanted)(const Op&)) {
+  return std::ranges::any_of(region.ops, [&](const Op& op) {
+    return wanted(op) || std::ranges::any_of(op.regions, [&](const Region& inner) { return has_op(inner, wanted); });
+  });
+}
+
 bool can_share(const Op& op) {
   if (op.results.size() != 1) return false;
   return op.regions.empty() || (op.is<Reduce>() && monoid_of(op.regions[0]));
@@ -53,12 +60,22 @@ void Rewriter::run(Function& function, const Rule& rule) {
   for (ValueState& state : rewriter.values_) function.types.push_back(std::move(state.type));
 }
 
+bool Rewriter::run_on(bool (*wanted)(const Op&), Function& function, const Rule& rule) {
+  if (!has_op(function.body, wanted)) return false;
+  bool replaced = false;
+  run(function, [&](Rewriter& r, Op& op) {
+    Replacement replacement = wanted(op) ? rule(r, op) : std::nullopt;
+    replaced |= replacement.has_value();
+    return replacement;
+  });
+  return replaced;
+}
+
 Rewriter::Rewriter(Function& function, const Rule& rule) : rule_(rule) {
   for (TensorType& type : function.types) values_.push_back({std::move(type)});
   const auto count = [&](Value value) { ++values_[value.index].uses; };
   for (const Op& op : function.body.ops) for_each_use(op, count);
   for (const Value result : function.body.results) count(result);
-  available_.reserve(function.body.ops.size());
 }
 
 std::optional<Scalar> Rewriter::splat_of(Value value) const {
@@ -76,7 +93,7 @@ void Rewriter::replace(Value from, Value to) {
   values_[to.index].uses += values_[from.index].uses;
 }
 
-void Rewriter::resolve(Values& values) const {
+void Rewriter::resolve(std::span<Value> values) const {
   for (Value& value : values) {
     while (values_[value.index].replacement.valid()) value = values_[value.index].replacement;
   }
@@ -95,9 +112,8 @@ void Rewriter::rewrite(Region& region) {
 
 void Rewriter::close_scope(Region& region) {
   Scope& scope = scopes_.back();
-  if (scopes_.size() > 1) {
-    for (const uint64_t hash : scope.hashes) available_.erase(hash);
-  }
+  for (const Op** place : scope.shared) *place = nullptr;
+  // The old ops have been moved from, so their memory serves again.
   region.ops.assign(std::make_move_iterator(scope.ops.begin()), std::make_move_iterator(scope.ops.end()));
   for (const Op& op : region.ops) {
     for (const Value result : op.results) values_[result.index].producer = &op;
@@ -106,51 +122,57 @@ void Rewriter::close_scope(Region& region) {
   scopes_.pop_back();
 }
 
-const Op* Rewriter::share(const Op& op, uint64_t hash) const {
-  const auto found = available_.find(hash);
-  if (found == available_.end()) return nullptr;
-  const Op& other = *found->second;
-  const bool equal = other.operands == op.operands && other.kind == op.kind &&
-                     type(other.results[0]) == type(op.results[0]) &&
-                     (op.regions.empty() || monoid_of(op.regions[0]) == monoid_of(other.regions[0]));
-  return equal ? &other : nullptr;
+const Op*& Rewriter::place_for(const Op& op) {
+  const TensorType& result = type(op.results[0]);
+  uint64_t hash = hash_dims(hash_combine(hash_of(op.kind), static_cast<uint64_t>(result.element)), result.shape);
+  for (const Value operand : op.operands) hash = hash_combine(hash, operand.index);
+  if (!op.regions.empty()) hash = hash_combine(hash, static_cast<uint64_t>(*monoid_of(op.regions[0])));
+  if (op.operands.empty()) return available_[hash];
+  // A place keeps its hash for good, so an op is never looked for in two.
+  for (Available& user : values_[std::ranges::max(op.operands).index].users) {
+    if (user.hash == 0) user.hash = hash;
+    if (user.hash == hash) return user.op;
+  }
+  return available_[hash];
 }
 
-Values Rewriter::visit(Op op) {
+bool Rewriter::are_equal(const Op& a, const Op& b) const {
+  return a.operands == b.operands && a.kind == b.kind && type(a.results[0]) == type(b.results[0]) &&
+         (a.regions.empty() || monoid_of(a.regions[0]) == monoid_of(b.regions[0]));
+}
+
+void Rewriter::visit(Op&& op) {
   resolve(op.operands);
   for (Region& region : op.regions) rewrite(region);
-  if (Replacement replacement = rule_(*this, op)) {
+  if (const Replacement replacement = rule_(*this, op)) {
     for (size_t i = 0; i < op.results.size(); ++i) replace(op.results[i], (*replacement)[i]);
-    return std::move(*replacement);
+    return;
   }
+  const Op** place = can_share(op) ? &place_for(op) : nullptr;
+  if (place != nullptr && *place != nullptr && are_equal(op, **place))
+    return replace(op.results[0], (*place)->results[0]);
 
-  const bool shareable = can_share(op);
-  uint64_t hash = 0;
-  if (shareable) {
-    const TensorType& result = type(op.results[0]);
-    hash = hash_dims(hash_combine(hash_of(op.kind), static_cast<uint64_t>(result.element)), result.shape);
-    for (const Value operand : op.operands) hash = hash_combine(hash, operand.index);
-    if (!op.regions.empty()) hash = hash_combine(hash, static_cast<uint64_t>(*monoid_of(op.regions[0])));
-    if (const Op* equal = share(op, hash)) {
-      replace(op.results[0], equal->results[0]);
-      return equal->results;
-    }
-  }
   Scope& scope = scopes_.back();
   const Op& kept = scope.ops.emplace_back(std::move(op));
   for (const Value result : kept.results) values_[result.index].producer = &kept;
-  if (shareable && available_.emplace(hash, &kept).second) scope.hashes.push_back(hash);
-  return kept.results;
+  if (place == nullptr || *place != nullptr) return;
+  *place = &kept;
+  if (scopes_.size() > 1) scope.shared.push_back(place);
 }
 
 Value Rewriter::make(OpKind kind, Values operands, TensorType type) {
-  return visit({std::move(kind), std::move(operands), {add_value(std::move(type))}, {}, location_})[0];
+  Value result = add_value(std::move(type));
+  visit({std::move(kind), std::move(operands), {result}, {}, location_});
+  resolve({&result, 1});
+  return result;
 }
 
 Values Rewriter::make(OpKind kind, Values operands, const std::vector<TensorType>& types, std::vector<Region> regions) {
-  Op op{std::move(kind), std::move(operands), {}, std::move(regions), location_};
-  for (const TensorType& type : types) op.results.push_back(add_value(type));
-  return visit(std::move(op));
+  Values results;
+  for (const TensorType& type : types) results.push_back(add_value(type));
+  visit({std::move(kind), std::move(operands), results, std::move(regions), location_});
+  resolve(results);
+  return results;
 }
 
 Value Rewriter::splat(Scalar value, Dims shape) {

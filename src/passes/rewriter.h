@@ -1,8 +1,10 @@
 #pragma once
 
+#include <array>
 #include <deque>
 #include <functional>
 #include <optional>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -19,6 +21,9 @@ class Rewriter {
   using Rule = std::function<Replacement(Rewriter&, graph::Op&)>;
 
   static void run(graph::Function& function, const Rule& rule);
+  /// Shows the rule only the ops that `wanted` picks, and spares the sweep if there is none. Returns whether the rule
+  /// replaced any.
+  static bool run_on(bool (*wanted)(const graph::Op&), graph::Function& function, const Rule& rule);
 
   /// The reference lasts as long as the rewriter.
   const TensorType& type(graph::Value value) const { return values_[value.index].type; }
@@ -60,33 +65,41 @@ class Rewriter {
   void replace(graph::Value from, graph::Value to);
 
  private:
+  /// An op that an equal one can share.
+  struct Available {
+    uint64_t hash = 0;
+    const graph::Op* op = nullptr;
+  };
   struct ValueState {
     TensorType type;
     const graph::Op* producer = nullptr;
     graph::Value replacement;
     int uses = 0;
+    /// The first ops whose newest operand this is. They are near in memory, as entries of one large table would not be.
+    std::array<Available, 2> users{};
   };
   struct Scope {
-    std::deque<graph::Op> ops;     // A deque, so that producers stay where they are.
-    std::vector<uint64_t> hashes;  // What it has added to `available_`.
+    std::deque<graph::Op> ops;              // A deque, so that producers stay where they are.
+    std::vector<const graph::Op**> shared;  // The places that offer its ops.
   };
 
   Rewriter(graph::Function& function, const Rule& rule);
 
   graph::Value add_value(TensorType type);
-  void resolve(graph::Values& values) const;
+  void resolve(std::span<graph::Value> values) const;
   void rewrite(graph::Region& region);
   void close_scope(graph::Region& region);
-  /// Returns what stands for the op's results.
-  graph::Values visit(graph::Op op);
-  const graph::Op* share(const graph::Op& op, uint64_t hash) const;
+  void visit(graph::Op&& op);
+  /// The place that offers an op with the hash of `op`, or is free for it.
+  const graph::Op*& place_for(const graph::Op& op);
+  bool are_equal(const graph::Op& a, const graph::Op& b) const;
   graph::Op copy(const graph::Op& op, std::unordered_map<graph::Value, graph::Value, IdHash>& renamed);
 
   const Rule& rule_;
   std::deque<ValueState> values_;
   std::deque<Scope> scopes_;
-  std::unordered_map<uint64_t, const graph::Op*> available_;
-  Location location_;  // Of the op being rewritten.
+  std::unordered_map<uint64_t, const graph::Op*> available_;  // By hash: those that are not among a value's users.
+  Location location_;                                         // Of the op being rewritten.
 };
 
 }  // namespace hotstart::passes

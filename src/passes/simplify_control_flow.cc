@@ -83,11 +83,6 @@ bool forward_invariant_state(Region& region, Values& forwarded) {
   return changed;
 }
 
-bool has_control_flow(const Region& region) {
-  return std::any_of(region.ops.begin(), region.ops.end(),
-                     [](const Op& op) { return op.is<While>() || op.is<Case>(); });
-}
-
 }  // namespace
 
 bool simplify_control_flow(Function& function, const Options& options) {

@@ -74,6 +74,8 @@ std::string difference(const std::vector<Tensor>& got, const std::vector<Tensor>
   return "";
 }
 
+bool has_reference(uint64_t seed) { return seed % 2 != 0; }
+
 /// The seed also picks the settings, so that many seeds cover all their combinations. Odd seeds round as written, and
 /// are held against the reference; even ones round as the compiler likes, and are held against the plainest settings.
 std::string fault_in(const Sample& sample, uint64_t seed) try {
@@ -82,7 +84,7 @@ std::string fault_in(const Sample& sample, uint64_t seed) try {
   const runtime::CompileOptions plain{.dispatch = DispatchMode::Dynamic,
                                       .subnormals = below(2) == 0 ? Subnormals::Flush : Subnormals::Keep,
                                       .fold_constants = below(4) != 0,
-                                      .change_rounding = seed % 2 == 0,
+                                      .change_rounding = !has_reference(seed),
                                       .verify = true};
   const auto varied = [&](DispatchMode mode) {
     Configuration configuration{plain, below(2) == 0 ? 1 : 3};
@@ -137,7 +139,7 @@ TEST(Differential, RandomProgramsGiveTheSameBitsEveryWay) {
   }
   int faults = 0;
   for (uint64_t seed = first; seed < first + count && faults < 5; ++seed) {
-    const Sample sample = generate(seed);
+    const Sample sample = generate(seed, /*reads_nans=*/!has_reference(seed));
     ASSERT_NO_THROW(graph::verify(sample.function)) << "seed " << seed;
     if (fault_in(sample, seed).empty()) continue;
     ++faults;

@@ -22,7 +22,7 @@ namespace {
 
 class Generator {
  public:
-  explicit Generator(uint64_t seed) : random_(seed) {}
+  Generator(uint64_t seed, bool reads_nans) : random_(seed), reads_nans_(reads_nans) {}
 
   Sample run() {
     // Most programs are small; some are large enough for threads, rows and blocks.
@@ -178,7 +178,7 @@ class Generator {
     const TensorType t = type(x);
     const std::span<const ScalarOpInfo> ops = scalar_ops();
     const ScalarOpInfo& op =
-        one_in(2) ? info(one_of<ScalarOp>({Add, Multiply, Subtract, Maximum, Select, Convert, Exp, Divide}))
+        one_in(2) ? info(one_of<ScalarOp>({Add, Multiply, Subtract, Maximum, Select, Convert, Exp, Divide, Bitcast}))
                   : ops[below(std::ssize(ops))];
     if (!has_type(op.types, t.element) || (op.cost > 60 && t.elements() > 300)) return apply(Add, {x, value_of(t)});
     if (op.op == Convert) return convert(x, any_element());
@@ -194,7 +194,7 @@ class Generator {
     const TensorType t = type(x);
     const ElementType to = any_element();
     if (t.element == Bool || to == Bool) return x;
-    if (is_float(t.element)) x = apply(Select, {apply(Equal, {x, x}), x, like(x, 1)});
+    if (is_float(t.element) && !reads_nans_) x = apply(Select, {apply(Equal, {x, x}), x, like(x, 1)});
     const int ratio = size_of(t.element) / size_of(to);
     if (ratio == 1) return make(Elementwise{Bitcast}, {x}, {to, t.shape});
     if (ratio > 1) return make(Rebitcast{}, {x}, {to, join({t.shape, {ratio}})});
@@ -507,6 +507,7 @@ class Generator {
   }
 
   std::mt19937_64 random_;
+  bool reads_nans_;
   Sample sample_{.function = {.name = "main"}};
   Region* region_ = &sample_.function.body;
   Values visible_;
@@ -516,6 +517,6 @@ class Generator {
 
 }  // namespace
 
-Sample generate(uint64_t seed) { return Generator(seed).run(); }
+Sample generate(uint64_t seed, bool reads_nans) { return Generator(seed, reads_nans).run(); }
 
 }  // namespace hotstart::fuzz

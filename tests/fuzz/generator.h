@@ -13,8 +13,8 @@ struct Sample {
   std::vector<Tensor> arguments;
 };
 
-/// A random valid program, the same for the same seed. Its float sums are exact and it never looks at the bits of a
-/// NaN, so any order of evaluation gives one result.
-Sample generate(uint64_t seed);
+/// A random valid program, the same for the same seed. Its float sums are exact, so unless it reads the bits of NaNs,
+/// any order of evaluation gives one result.
+Sample generate(uint64_t seed, bool reads_nans);
 
 }  // namespace hotstart::fuzz

@@ -65,3 +65,14 @@ func.func @main(%a: tensor<4xf32>, %b: tensor<0xf32>, %c: tensor<5xf32>) -> tens
   %1 = stablehlo.slice %0 [5:7] : (tensor<9xf32>) -> tensor<2xf32>
   return %1 : tensor<2xf32>
 }
+
+// -----
+// A computed NaN is settled before its bits can be read, even through shape ops. An argument's bits are left alone.
+// graph 1: not_equal
+// graph 1: constant nan
+func.func @main(%a: tensor<4xf32>, %b: tensor<4xf32>) -> tensor<8xi32> {
+  %0 = stablehlo.divide %a, %b : tensor<4xf32>
+  %1 = stablehlo.concatenate %0, %b, dim = 0 : (tensor<4xf32>, tensor<4xf32>) -> tensor<8xf32>
+  %2 = stablehlo.bitcast_convert %1 : (tensor<8xf32>) -> tensor<8xi32>
+  return %2 : tensor<8xi32>
+}
