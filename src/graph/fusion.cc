@@ -106,6 +106,8 @@ std::vector<NodeId> nodes_of(const Fusion& fusion, const Stage& stage) {
   return needed;
 }
 
+int code_size(ScalarOp op) { return info(op).cost < 16 ? 1 : std::min(info(op).cost, 64) / 3; }
+
 int cost_of(const Node& node) {
   if (node.kind == Node::Kind::Apply) return info(node.op).cost;
   return node.kind == Node::Kind::Load || node.kind == Node::Kind::Index ? 1 : 0;

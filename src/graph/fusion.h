@@ -200,6 +200,10 @@ uint64_t hash_of(const Fusion& fusion);
 /// The nodes that `stage` needs, in ascending order.
 std::vector<NodeId> nodes_of(const Fusion& fusion, const Stage& stage);
 
+/// What an op adds to a kernel's code, where a simple op adds 1. A dear op has about one instruction for each unit of
+/// its cost, and the dearest are calls.
+int code_size(ScalarOp op);
+
 // Costs count simple operations on one element.
 int cost_of(const Node& node);
 int64_t cost_of(const Combiner& combiner);

@@ -10,6 +10,9 @@ namespace {
 
 using graph::scalar::Primitive;
 
+/// An op that costs this much is a call wherever it can be, since the call then adds little.
+constexpr int kCalledCost = 100;
+
 constexpr Opcode opcode_of(Primitive primitive) {
   switch (primitive) {
 #define HOTSTART_CASE(id) \
@@ -27,6 +30,8 @@ struct Emitter {
 
   Builder* builder = nullptr;
   int lanes = 1;  // Of the result.
+  /// If this is not null, rare paths are left out, and the masks of the lanes that needed one are gathered here.
+  Values* skipped = nullptr;
 
   template <class T>
   Value load(Value value) const {
@@ -56,6 +61,10 @@ struct Emitter {
   Value any(Value mask) const { return builder->type(mask).lanes == 1 ? mask : builder->any(mask); }
 
   Value if_any(Value mask, Value usual, const std::function<Value()>& make) const {
+    if (skipped != nullptr) {
+      skipped->push_back(mask);
+      return usual;
+    }
     const Value spread = store(usual);
     return builder->if_else(
         any(mask), [&] { return Values{store(make())}; }, [&] { return Values{spread}; }, /*seldom=*/true)[0];
@@ -95,7 +104,25 @@ Value apply(Builder& builder, graph::ScalarOp op, ElementType result, std::span<
   INVARIANT(!operands.empty());
   Emitter emitter{.builder = &builder};
   for (const Value operand : operands) emitter.lanes = std::max<int>(emitter.lanes, builder.type(operand).lanes);
-  return graph::scalar::expand(emitter, op, builder.type(operands.back()).element, result, operands);
+  const ElementType type = builder.type(operands.back()).element;
+  if (!builder.can_call()) return graph::scalar::expand(emitter, op, type, result, operands);
+
+  // Rare paths are most of an op's code, so one function holds the whole op for all its uses.
+  const auto call_whole_op = [&] {
+    Values arguments;
+    for (const Value operand : operands) arguments.push_back(builder.splat(operand, emitter.lanes));
+    return Values{
+        builder.call(fmt::format("{}_{}x{}", info(op).name, name_of(type), emitter.lanes), arguments,
+                     [&](Builder& inner, const Values& parameters) { return apply(inner, op, result, parameters); })};
+  };
+  if (info(op).cost >= kCalledCost) return call_whole_op()[0];
+  Values skipped;
+  emitter.skipped = &skipped;
+  const Value usual = graph::scalar::expand(emitter, op, type, result, operands);
+  if (skipped.empty()) return usual;
+  Value rare = skipped[0];
+  for (const Value mask : skipped) rare = builder.op(Opcode::Or, {rare, mask});
+  return builder.if_else(emitter.any(rare), call_whole_op, [&] { return Values{usual}; }, /*seldom=*/true)[0];
 }
 
 }  // namespace hotstart::kernel

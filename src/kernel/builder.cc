@@ -53,6 +53,7 @@ Values sources_of(std::span<const Lane> lanes) {
 struct Builder::State {
   Builder& builder;
   Scopes scopes;
+  Module* module;
 
   Type type(Value value) const { return scopes.function().type(value); }
   const Instruction* constant_of(Value value) const { return scopes.made_by(value, Constant); }
@@ -251,7 +252,7 @@ struct Builder::State {
   }
 };
 
-Builder::Builder(Function& function) : state_(new State{*this, Scopes(function)}) {}
+Builder::Builder(Function& function, Module* module) : state_(new State{*this, Scopes(function), module}) {}
 Builder::~Builder() = default;
 
 Type Builder::type(Value value) const { return state_->type(value); }
@@ -424,6 +425,24 @@ Values Builder::if_else(Value condition, const std::function<Values()>& then, co
 }
 
 Value Builder::interrupted() { return state_->scopes.append({.opcode = Interrupted}, {{ElementType::Bool}})[0]; }
+
+bool Builder::can_call() const { return state_->module != nullptr; }
+
+Value Builder::call(const std::string& name, const Values& arguments,
+                    const std::function<Value(Builder&, const Values&)>& body) {
+  std::deque<Function>& functions = state_->module->functions;
+  const auto position = std::ranges::find(functions, name, &Function::name) - functions.begin();
+  if (position == std::ssize(functions)) {
+    Function& callee = functions.emplace_back(Function{name, FunctionKind::Device});
+    Builder inner(callee);
+    Values parameters;
+    for (const Value argument : arguments) parameters.push_back(inner.parameter(type(argument)));
+    callee.body.yields = {body(inner, parameters)};
+  }
+  const Function& callee = functions[position];
+  return state_->scopes.append({.opcode = Call, .operands = arguments, .immediates = {position}},
+                               {callee.type(callee.body.yields[0])})[0];
+}
 
 void Builder::device(Value blocks, const std::function<void(Value)>& body) {
   Scopes& scopes = state_->scopes;

@@ -17,7 +17,8 @@ namespace hotstart::kernel {
 class Builder {
  public:
   /// Instructions go to the end of the function's body. The function outlives the builder, and does not move.
-  explicit Builder(Function& function);
+  /// With a module, device code can share functions, which are added to it.
+  explicit Builder(Function& function, Module* module = nullptr);
   ~Builder();
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
@@ -63,6 +64,10 @@ class Builder {
   Values if_else(Value condition, const std::function<Values()>& then, const std::function<Values()>& otherwise,
                  bool seldom = false);
   Value interrupted();
+  bool can_call() const;
+  /// Calls the device function of this name. If the module has none yet, `body` makes it from its parameters.
+  Value call(const std::string& name, const Values& arguments,
+             const std::function<Value(Builder&, const Values&)>& body);
   /// `body` takes the block number.
   void device(Value blocks, const std::function<void(Value)>& body);
 

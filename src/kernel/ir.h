@@ -4,6 +4,7 @@
 // values of the blocks around it.
 
 #include <cstdint>
+#include <deque>
 #include <string>
 #include <vector>
 
@@ -135,7 +136,7 @@ struct Function {
 };
 
 struct Module {
-  std::vector<Function> functions;
+  std::deque<Function> functions;  // A deque, so that one can be added while another is being built.
   /// A host function that takes one pointer per binding. Any two may point to the same memory.
   uint32_t entry = 0;
 };

@@ -43,10 +43,11 @@ struct Body {
   }
 };
 
-/// Several registers at once hide the latency of a chain of dependent instructions.
-int choose_lanes(const Body& body, int64_t extent, Isa isa, int64_t most) {
+/// Several registers at once hide the latency of a chain of dependent instructions. `code` is the cost of all stages.
+int choose_lanes(const Body& body, int64_t code, int64_t extent, Isa isa, int64_t most) {
   const int native = vector_bytes(isa) / body.widest;
-  int registers = body.cost > 400 || body.scattered ? 2 : 4;
+  // A long body has enough to overlap in itself, and its copies would keep the compiler busy.
+  int registers = code > 1000 ? 1 : code > 400 || body.scattered ? 2 : 4;
   if (body.accumulators == 1 && body.cost <= 8 && !body.scattered) registers = 8;
   most = std::min<int64_t>(most, int64_t{registers} * native);
   if (extent <= most) return static_cast<int>(extent);
@@ -63,6 +64,7 @@ class Planner {
   Planner(const Fusion& fusion, Isa isa) : fusion_(fusion), isa_(isa), depths_(fusion.extents.size()) {}
 
   LoopNest plan(bool threaded) {
+    for (const Stage& stage : fusion_.stages) code_ += cost_of(fusion_, stage);
     nest_.outer = loops(fusion_.outer, 0, fusion_.vector_axis, row_lanes());
     for (const Loop& loop : nest_.outer) nest_.row_lanes *= loop.lanes;
     for (const Stage& stage : fusion_.stages) {
@@ -84,14 +86,14 @@ class Planner {
     for (const Stage& stage : fusion_.stages) body.add(fusion_, stage, fusion_.vector_axis);
     // The locals should stay in the second-level cache.
     const int64_t most = std::max<int64_t>(kMaxLocalBytes / 4 / std::max<int64_t>(local_bytes(fusion_), 1), 8);
-    return choose_lanes(body, fusion_.extent(fusion_.vector_axis), isa_, most);
+    return choose_lanes(body, code_, fusion_.extent(fusion_.vector_axis), isa_, most);
   }
 
   int parallel_lanes(const Stage& stage) const {
     if (!contains(stage.parallel, stage.vector_axis)) return 1;
     Body body;
     body.add(fusion_, stage, stage.vector_axis);
-    return choose_lanes(body, fusion_.extent(stage.vector_axis), isa_, INT32_MAX);
+    return choose_lanes(body, code_, fusion_.extent(stage.vector_axis), isa_, INT32_MAX);
   }
 
   /// Depth 0 is outside all loops, and the depth after the outer loops is the start of a stage.
@@ -174,6 +176,7 @@ class Planner {
 
   const Fusion& fusion_;
   Isa isa_;
+  int64_t code_ = 0;
   LoopNest nest_;
   std::vector<size_t> depths_;  // By Axis.
 };

@@ -292,7 +292,7 @@ class FusionLowering {
 Module lower_fusion(const Fusion& fusion, Isa isa) {
   Module module;
   Function& entry = module.functions.emplace_back(Function{.name = "fusion"});
-  Builder builder(entry);
+  Builder builder(entry, &module);
   Values pointers;
   for (uint32_t i = 0; i < fusion.inputs + fusion.outputs; ++i) {
     pointers.push_back(builder.parameter(Type::pointer_to(fusion.slots[i].type)));

@@ -15,6 +15,8 @@ namespace {
 // fusion can merge with its neighbours and run inside a loop's kernel.
 constexpr int64_t kSmallProduct = 1 << 15;
 constexpr int64_t kTinyProduct = 1 << 9;
+/// A sum this short is written out, at less cost than storing its result.
+constexpr int64_t kShortSum = 4;
 
 /// Where a tensor's elements lie inside `base`.
 struct StridedView {
@@ -160,7 +162,7 @@ Value decompose_dot(Rewriter& r, const Op& op) {
     throw Error(StatusCode::ResourceExhausted,
                 fmt::format("dot_general needs more than {} multiplications", kMaxElements), op.location);
   }
-  const bool fuses = !is_float(result.element) || outputs == 1 || k <= 2 || outputs * k <= kTinyProduct ||
+  const bool fuses = !is_float(result.element) || outputs == 1 || k <= kShortSum || outputs * k <= kTinyProduct ||
                      result.elements() * k <= kSmallProduct;
   return r.cast(ScalarOp::Convert, fuses ? multiply_and_sum(r, a, b, result) : call_library(r, a, b, result), wanted);
 }

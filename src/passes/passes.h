@@ -15,6 +15,11 @@ inline bool has_control_flow(const graph::Region& region) {
                              [](const graph::Op& op) { return op.is<graph::While>() || op.is<graph::Case>(); });
 }
 
+/// Whether the op writes into the memory of its first operands.
+inline bool updates_in_place(const graph::Op& op) {
+  return op.is<graph::DynamicUpdateSlice>() || op.is<graph::Scatter>();
+}
+
 /// The entry, with every call replaced by its callee's ops.
 graph::Function inline_calls(graph::Module module);
 
@@ -38,6 +43,10 @@ bool decompose_reductions(graph::Function& function);
 /// parameters and on constants.
 bool decompose_regions(graph::Function& function);
 
+/// Turns a sum with a tensor that is zero but for a few updates into those updates. The gradient of indexing is such a
+/// sum, and in a loop it would otherwise pass over the whole tensor in each iteration. Changes rounding.
+bool add_in_place(graph::Function& function);
+
 /// Moves the ops that give the same value in each iteration out of their loop.
 bool hoist_invariants(graph::Function& function);
 
@@ -47,6 +56,9 @@ void contract(graph::Function& function);
 /// The tiers may give a computed NaN different bits. Where the program could read those as an integer, this makes it
 /// the one quiet NaN. A NaN that is only moved keeps its bits.
 bool settle_nans(graph::Function& function);
+
+/// Moves an update after the other uses of its operand, as far as its own users allow, so that it needs no copy.
+bool delay_updates(graph::Function& function);
 
 /// Removes the ops, loop state and branch results that no result or assertion depends on.
 void remove_dead_code(graph::Function& function);

@@ -40,6 +40,7 @@ graph::Function optimise(graph::Module module, const Options& options) {
     clean_up();
   }
   bool changed = run("decompose", decompose);
+  if (options.change_rounding) changed |= run("add-in-place", add_in_place);
   changed |= run("decompose-dots", decompose_dots);
   changed |= run("decompose-reductions", decompose_reductions);
   // Before the clean-up, which then shares what came out of different loops.
@@ -54,6 +55,7 @@ graph::Function optimise(graph::Module module, const Options& options) {
     sweep();
   }
   run("settle-nans", settle_nans);
+  run("delay-updates", delay_updates);
   return function;
 }
 

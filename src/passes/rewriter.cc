@@ -40,18 +40,18 @@ uint64_t hash_of(const OpKind& kind) {
                     kind);
 }
 
-bool has_op(const Region& region, bool (*wanted)(const Op&)) {
-  return std::ranges::any_of(region.ops, [&](const Op& op) {
-    return wanted(op) || std::ranges::any_of(op.regions, [&](const Region& inner) { return has_op(inner, wanted); });
-  });
-}
-
 bool can_share(const Op& op) {
   if (op.results.size() != 1) return false;
   return op.regions.empty() || (op.is<Reduce>() && monoid_of(op.regions[0]));
 }
 
 }  // namespace
+
+bool has_op(const Region& region, bool (*wanted)(const Op&)) {
+  return std::ranges::any_of(region.ops, [&](const Op& op) {
+    return wanted(op) || std::ranges::any_of(op.regions, [&](const Region& inner) { return has_op(inner, wanted); });
+  });
+}
 
 void Rewriter::run(Function& function, const Rule& rule) {
   Rewriter rewriter(function, rule);

@@ -20,7 +20,7 @@ using kernel::Value;
 
 /// A fusion with more work than this, as graph::work_of counts it, is worth sharing among threads.
 constexpr int64_t kMaxSerialWork = 150'000;
-/// In nodes of fusions and in thunks. The compiler's time grows faster than the size of a function.
+/// In the units of graph::code_size. The compiler's time grows faster than the size of a function.
 constexpr int64_t kMaxCodeSize = 6000;
 
 constexpr int64_t kMaxLocalBytes = 1024;
@@ -32,7 +32,11 @@ constexpr int64_t kMaxEmbeddedElements = 16;
 int64_t own_code_size(const Thunk& thunk) {
   constexpr int64_t kTooMuch = kMaxCodeSize + 1;
   if (const auto* launch = thunk.as<Launch>()) {
-    return graph::work_of(*launch->fusion) > kMaxSerialWork ? kTooMuch : 1 + std::ssize(launch->fusion->nodes);
+    if (graph::work_of(*launch->fusion) > kMaxSerialWork) return kTooMuch;
+    int64_t size = 1;
+    for (const graph::Node& node : launch->fusion->nodes)
+      size += node.kind == graph::Node::Kind::Apply ? code_size(node.op) : 1;
+    return size;
   }
   return thunk.as<Matmul>() != nullptr || thunk.as<Check>() != nullptr ? kTooMuch : 1;
 }
@@ -92,8 +96,8 @@ class Chooser {
 
 class Emitter {
  public:
-  Emitter(const Schedule& schedule, kernel::Function& function, Isa isa)
-      : schedule_(schedule), builder_(function), isa_(isa) {}
+  Emitter(const Schedule& schedule, kernel::Module& module, Isa isa)
+      : schedule_(schedule), builder_(module.functions[module.entry], &module), isa_(isa) {}
 
   void emit_entry(const While& loop, const std::vector<LoopBuffer>& buffers) {
     kernel::Values bindings(buffers.size());
@@ -219,7 +223,7 @@ kernel::Module lower_loop(const Schedule& schedule, const While& loop, Isa isa) 
   INVARIANT(loop.kernel.has_value());
   kernel::Module module;
   module.functions.push_back({.name = "loop"});
-  Emitter(schedule, module.functions[0], isa).emit_entry(loop, *loop.kernel);
+  Emitter(schedule, module, isa).emit_entry(loop, *loop.kernel);
   return module;
 }
 

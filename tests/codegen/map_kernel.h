@@ -15,13 +15,13 @@ struct Map {
   int64_t count;  // A multiple of the lanes.
 };
 
-/// A module that takes, for each map in turn, its operands and then its result. It launches nothing.
+/// A module that takes, for each map in turn, its operands and then its result.
 inline kernel::Module map_kernel(std::span<const Map> maps, int lanes) {
   using kernel::Type;
   using kernel::Value;
   using kernel::Values;
   kernel::Module module;
-  kernel::Builder builder(module.functions.emplace_back(kernel::Function{.name = "map"}));
+  kernel::Builder builder(module.functions.emplace_back(kernel::Function{.name = "map"}), &module);
   for (const Map& map : maps) {
     Values inputs;
     for (int i = 0; i < graph::info(map.op).operands; ++i) {
@@ -29,11 +29,13 @@ inline kernel::Module map_kernel(std::span<const Map> maps, int lanes) {
       inputs.push_back(builder.parameter(Type::pointer_to(is_mask ? ElementType::Bool : map.type)));
     }
     const Value output = builder.parameter(Type::pointer_to(map.result));
-    builder.for_loop(builder.index(0), builder.index(map.count), lanes, {}, [&](Value i, const Values&) {
-      Values operands;
-      for (const Value input : inputs) operands.push_back(builder.load(input, i, lanes));
-      builder.store(output, i, kernel::apply(builder, map.op, map.result, operands));
-      return Values{};
+    builder.device(builder.index(1), [&](Value /*block*/) {
+      builder.for_loop(builder.index(0), builder.index(map.count), lanes, {}, [&](Value i, const Values&) {
+        Values operands;
+        for (const Value input : inputs) operands.push_back(builder.load(input, i, lanes));
+        builder.store(output, i, kernel::apply(builder, map.op, map.result, operands));
+        return Values{};
+      });
     });
   }
   kernel::split_host_device(module);

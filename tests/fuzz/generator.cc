@@ -352,6 +352,21 @@ class Generator {
     return add(Scatter{k.dims}, {x, k.indices, updates}, {t}, {combine})[0];
   }
 
+  /// Zeros but for a few whole numbers, as in the gradient of indexing.
+  Value sparse(const TensorType& t) {
+    const Value zeros = splat({t.element}, t.shape);
+    if (t.elements() == 0) return zeros;
+    if (one_in(2)) {
+      Values operands{zeros, exact(value_of({t.element, window_in(t.shape)}))};
+      for (int i = 0; i < t.rank(); ++i) operands.push_back(value_of({I32, {}}));
+      return make(DynamicUpdateSlice{}, operands, t);
+    }
+    const Indexing k = indexing(t.shape);
+    const Value updates = exact(value_of({t.element, k.slices}));
+    const Region sum = combiner(t.element, [&](const Values& two) { return apply(Add, two); });
+    return add(Scatter{k.dims}, {zeros, k.indices, updates}, {t}, {sum})[0];
+  }
+
   Value reduce(Value x) {
     const TensorType t = type(x);
     const Dims dims = t.rank() > 0 && one_in(2) ? Dims{t.rank() - 1} : some_of(sequence(t.rank()));
@@ -482,6 +497,9 @@ class Generator {
       case 13: return reduce(x);
       case 14: return one_in(2) ? arg_extremum(x) : reshape(x);
       case 15: return dot(x);
+      case 17:
+        if (one_in(2)) return elementwise(x);
+        return apply(Add, {exact(x), sparse(t)});
       case 16: return depth_ < 2 ? control_flow(!one_in(3)) : x;
       default: return elementwise(x);
     }

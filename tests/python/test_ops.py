@@ -280,3 +280,19 @@ def test_exact_float_ops(dtype):
     values = np.array([0, 0.5, -0.5, 1.5, 2.5, -3.75, 1e9, np.inf, -np.inf, np.nan], dtype)
     with np.errstate(all="ignore"):
         agree_with_numpy(fn, *np.meshgrid(values, values))
+
+
+def test_gradient_of_indexing_in_a_loop():
+    table, ids, weights = data(50, 6), data(40, 3, dtype="i4", low=0, high=50), data(40, 3, 6)
+
+    def total(table, ids, weights):
+        def step(carry, row):
+            at, w = row
+            return carry + (table[at] * w).sum() + 2 * table[at[0]].sum() + 3 * table[at[1]].sum(), None
+
+        return lax.scan(step, jnp.float32(0), (ids, weights))[0]
+
+    want = np.zeros_like(table)
+    for at, update in [(ids, weights), (ids[:, 0], 2), (ids[:, 1], 3)]:
+        np.add.at(want, at, update)
+    agree(jax.grad(total), (table, ids, weights), want)

@@ -131,11 +131,13 @@ TEST(RandomPlans, MemoryDoesNotGrowWithALongChain) {
   EXPECT_EQ(plan_buffers(function).arena_bytes, 2 * 4096);
 }
 
-std::vector<Bytes> run_compiled(const Schedule& schedule, const std::vector<Bytes>& arguments, hal::Device& device) {
+std::vector<Bytes> run_compiled(const std::shared_ptr<const Schedule>& shared, const std::vector<Bytes>& arguments,
+                                hal::Device& device) {
+  const Schedule& schedule = *shared;
   ThreadPool pool(1);
   const SlotLayout layout(schedule, arguments.size());
   const hal::Timepoint done{std::make_shared<hal::Semaphore>()};
-  Code code = load_code(std::make_shared<Schedule>(schedule), device, pool, {.dispatch = DispatchMode::Standalone});
+  Code code = load_code(shared, device, pool, {.dispatch = DispatchMode::Standalone});
   hal::Submission submission{.signals = {done}, .commands = record(schedule, layout, std::move(code), device, nullptr)};
   const auto bind = [&](int64_t bytes) {
     return submission.bindings.emplace_back(device.allocate(bytes, hal::Placement::Host));
@@ -161,9 +163,9 @@ TEST(RandomPlans, CompiledTheyMatchTheEvaluator) {
   for (uint64_t seed = 0; seed < 32; ++seed) {
     const graph::Function function = random_function(seed, kSizes[seed % kSizes.size()], 6);
     const std::vector<Bytes> arguments = random_arguments(function, seed);
-    const Schedule schedule = make_schedule(function, {.loop_kernels = seed % 5 != 0});
+    const auto schedule = std::make_shared<Schedule>(make_schedule(function, {.loop_kernels = seed % 5 != 0}));
     const bool matches = run_compiled(schedule, arguments, *device) == evaluate(function, arguments);
-    ASSERT_TRUE(matches) << "seed " << seed << "\n" << to_string(schedule);
+    ASSERT_TRUE(matches) << "seed " << seed << "\n" << to_string(*schedule);
   }
 }
 

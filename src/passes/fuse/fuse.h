@@ -12,7 +12,7 @@
 
 #include "graph/fusion.h"
 #include "graph/graph.h"
-#include "passes/pipeline.h"
+#include "passes/passes.h"
 
 namespace hotstart::passes {
 
@@ -36,7 +36,7 @@ struct Unit {
   const graph::Op* op = nullptr;
   int64_t points = 0;  // The elements that it evaluates: its result's, or a reduction's inputs', or the updates'.
   int64_t rows = 1;    // Any divisor of this cuts it into independent parts.
-  int64_t ops = 1;     // Those computed inside it.
+  int64_t ops = 1;     // Those computed inside it, in the units of graph::code_size.
   int64_t work = 0;
   std::vector<Read> reads;
 };
@@ -75,10 +75,6 @@ const graph::Op* summed_product(const Roots& roots, const graph::Op& reduce);
 bool is_unrolled_reduce(const graph::Function& function, const graph::Op& op);
 /// A concatenation that is a unit with one stage for each operand. Any other is an expression with masks.
 bool is_piecewise(const graph::Function& function, const graph::Op& op);
-/// Whether the op writes into the memory of its first operands.
-inline bool updates_in_place(const graph::Op& op) {
-  return op.is<graph::DynamicUpdateSlice>() || op.is<graph::Scatter>();
-}
 /// Whether the op is a reduction that runs as a loop.
 inline bool is_loop_reduce(const graph::Function& function, const graph::Op& op) {
   return op.is<graph::Reduce>() && !is_unrolled_reduce(function, op);

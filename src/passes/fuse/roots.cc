@@ -20,6 +20,8 @@ constexpr int64_t kSmallElements = 1 << 15;
 constexpr double kMemoryCost = 4;
 // The same for a value much larger than what it is made from, which no merging of rows could keep in the cache.
 constexpr double kExpansionCost = 100;
+// From this size on such a value is never stored: the memory would be a greater harm than the time.
+constexpr double kHugeElements = 1 << 23;
 // A single element is computed outside its user's loops.
 constexpr double kMaxHoistedCost = 12;
 
@@ -51,6 +53,20 @@ size_t count_leading(size_t rank, const F& unchanged) {
   return count;
 }
 
+/// The most parts that every piece of a concatenation can be cut into along its own dimensions, which keeps indices
+/// affine.
+int64_t piece_rows(const Function& function, const Op& op) {
+  const int64_t dimension = op.as<Concatenate>()->dimension;
+  const TensorType& first = function.type(op.operands[0]);
+  int64_t common = 0;
+  bool all_alike = true;
+  for (const Value piece : op.operands) {
+    common = std::gcd(common, function.type(piece).shape[dimension]);
+    all_alike &= function.type(piece) == first;
+  }
+  return all_alike ? first.elements() : leading_product(first.shape, dimension) * common;
+}
+
 class RootFinder {
  public:
   explicit RootFinder(const Function& function)
@@ -68,8 +84,9 @@ class RootFinder {
  private:
   struct Facts {
     double cost = 1;       // Of computing one element from values that are surely in memory.
-    double footprint = 0;  // The elements of those values.
+    double footprint = 0;  // The elements of the largest of those values.
     size_t order = 0;
+    size_t overwritten_at = SIZE_MAX;  // The order of the first update in place of its memory.
     int depth = 0;
     bool leaves_region = false;  // Used inside a loop or a branch that it is defined outside of.
   };
@@ -108,6 +125,10 @@ class RootFinder {
       for (const Value operand : op.operands) {
         facts_[operand.index].leaves_region |= facts_[operand.index].depth < depth;
       }
+      for (size_t i = 0; updates_in_place(op) && i < op.results.size(); ++i) {
+        size_t& overwritten_at = facts_[roots_.base(op.operands[i]).index].overwritten_at;
+        overwritten_at = std::min(overwritten_at, order_);
+      }
       for (const Value result : op.results) {
         roots_.values[result.index].producer = &op;
         define(result);
@@ -121,7 +142,7 @@ class RootFinder {
         // What is broadcast, or is an index, is either cheap or in memory.
         const bool is_reused = op.is<Broadcast>() || (i > 0 && (op.is<Gather>() || op.is<DynamicSlice>()));
         facts.cost += is_reused ? std::min(operand.cost, 0.5) : operand.cost;
-        facts.footprint += operand.footprint;
+        facts.footprint = std::max(facts.footprint, operand.footprint);
       }
       if (op.is<Reduce>()) facts.cost *= static_cast<double>(reduced_elements(op));
       facts.cost = std::min(facts.cost + own_cost(op), 1e9);
@@ -189,29 +210,30 @@ class RootFinder {
     const auto size = static_cast<double>(elements(op.results[0]));
     if (size == 1 && facts.cost <= kMaxHoistedCost) return true;
     if (copies > kMaxCopies) return false;
-    const bool expands = size > kSmallElements && size >= 8 * facts.footprint && rows < kMinRows;
+    const bool fits_rows = rows >= kMinRows && function_.type(op.results[0]).bytes() / rows <= kMaxLocalBytes / 2;
+    const bool expands = size > kSmallElements && size >= 8 * facts.footprint && !fits_rows;
+    if (expands && size >= kHugeElements) return true;
     return (evaluations - size) * facts.cost <= size * (expands ? kExpansionCost : kMemoryCost);
   }
 
-  /// Whether computing `value` in place might load from `target`'s memory. Gives up, saying yes, on a large tree.
-  bool may_read(Value value, Value target, int& budget) const {
-    if (roots_.base(value) == target) return true;
+  /// Whether computing `value` inside the update at `order` might load from memory that it, or an earlier update, has
+  /// taken over. Gives up, saying yes, on a large tree.
+  bool may_read_overwritten(Value value, size_t order, int& budget) const {
+    if (facts_[roots_.base(value).index].overwritten_at <= order) return true;
     const Op* op = roots_[value].producer;
-    if (op == nullptr || !is_expression(*op) || roots_[value].demanded) return false;
-    if (facts_[value.index].order < facts_[target.index].order) return false;
-    return --budget < 0 || std::any_of(
-                               op->operands.begin(), op->operands.end(),
-                               [&](Value operand) { return may_read(operand, target, budget); });
+    if (op == nullptr || !is_expression(*op) || roots_[value].demanded || facts_[value.index].leaves_region)
+      return false;
+    return --budget < 0 ||
+           std::ranges::any_of(
+               op->operands, [&](Value operand) { return may_read_overwritten(operand, order, budget); });
   }
 
-  /// An update must not read what it overwrites, or the whole operand would have to be copied first.
+  /// An update must not read what has been overwritten, or that whole operand would have to be copied first.
   void separate_reads_from_update(const Op& op) {
-    const size_t targets = op.results.size();
-    for (size_t i = 0; i < targets; ++i) {
-      demand(op.operands[i]);
-      for (size_t j = targets; j < op.operands.size(); ++j) {
-        int budget = 64;
-        if (may_read(op.operands[j], roots_.base(op.operands[i]), budget)) demand(op.operands[j]);
+    for (size_t i = 0; i < op.operands.size(); ++i) {
+      int budget = 128;
+      if (i < op.results.size() || may_read_overwritten(op.operands[i], facts_[op.results[0].index].order, budget)) {
+        demand(op.operands[i]);
       }
     }
   }
@@ -238,10 +260,8 @@ class RootFinder {
         need(op.operands[i], is_input ? input_rows(function_, op) : 1, is_input);
       }
     } else if (is_piecewise(function_, op)) {
-      for (const Value piece : op.operands) {
-        unit.rows = std::gcd(unit.rows, elements(piece));
-        need(piece, elements(piece), true);
-      }
+      unit.rows = piece_rows(function_, op);
+      for (const Value piece : op.operands) need(piece, elements(piece), true);
     } else {
       pass_on(op, {id, 0, size, static_cast<double>(size)});
     }
@@ -280,7 +300,7 @@ class RootFinder {
 
   void pass_on(const Op& op, const Context& context) {
     Unit& unit = roots_.units[context.unit];
-    unit.ops += context.copies;
+    unit.ops += context.copies * (op.is<Elementwise>() ? code_size(op.as<Elementwise>()->op) : 1);
     unit.work += static_cast<int64_t>(std::min(context.evaluations * own_cost(op), 1e15));
     const bool moves = !op.is<Elementwise>() && !op.is<Reshape>();
     for (size_t i = 0; i < op.operands.size(); ++i) {
@@ -341,9 +361,7 @@ bool is_piecewise(const Function& function, const Op& op) {
   if (!op.is<Concatenate>()) return false;
   if (op.operands.size() > 4) return true;
   const int64_t size = function.type(op.results[0]).elements();
-  int64_t rows = size;
-  for (const Value piece : op.operands) rows = std::gcd(rows, function.type(piece).elements());
-  return size > kTinyElements && (size <= kSmallElements || rows >= kMinRows);
+  return size > kTinyElements && (size <= kSmallElements || piece_rows(function, op) >= kMinRows);
 }
 
 int64_t input_rows(const Function& function, const Op& reduce) {

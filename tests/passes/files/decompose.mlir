@@ -42,3 +42,17 @@ func.func @main(%a: tensor<10xf32>, %b: tensor<5xf32>) -> tensor<10xf32> {
   }) : (tensor<10xf32>, tensor<1xi32>, tensor<5xf32>) -> tensor<10xf32>
   return %0 : tensor<10xf32>
 }
+
+// -----
+// Adding windows of zero tensors, as the gradient of indexing does, touches only the windows.
+// graph 0: f32[1000] = add
+// graph 0: f32[1000] = constant
+// graph 2: f32[1] = add
+func.func @main(%a: tensor<1000xf32>, %u: tensor<1xf32>, %i: tensor<i32>, %j: tensor<i32>) -> tensor<1000xf32> {
+  %zeros = stablehlo.constant dense<0.0> : tensor<1000xf32>
+  %0 = stablehlo.dynamic_update_slice %zeros, %u, %i : (tensor<1000xf32>, tensor<1xf32>, tensor<i32>) -> tensor<1000xf32>
+  %1 = stablehlo.dynamic_update_slice %zeros, %u, %j : (tensor<1000xf32>, tensor<1xf32>, tensor<i32>) -> tensor<1000xf32>
+  %2 = stablehlo.add %0, %1 : tensor<1000xf32>
+  %3 = stablehlo.add %a, %2 : tensor<1000xf32>
+  return %3 : tensor<1000xf32>
+}

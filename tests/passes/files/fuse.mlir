@@ -84,3 +84,35 @@ func.func @main(%x: tensor<1000xf32>, %i: tensor<i32>, %j: tensor<i32>) -> tenso
   %2 = stablehlo.dynamic_update_slice %x, %1, %j : (tensor<1000xf32>, tensor<1xf32>, tensor<i32>) -> tensor<1000xf32>
   return %2 : tensor<1000xf32>
 }
+
+// -----
+// Pieces of unequal length are copied with affine indices, whichever dimension they join on.
+// fused 0: divide
+// fused 0: remainder
+func.func @main(%a: tensor<8x203x200xf32>, %b: tensor<8x1x200xf32>, %c: tensor<499x500xf32>, %d: tensor<1x500xf32>) -> (tensor<8x204x200xf32>, tensor<500x500xf32>) {
+  %0 = stablehlo.concatenate %a, %b, dim = 1 : (tensor<8x203x200xf32>, tensor<8x1x200xf32>) -> tensor<8x204x200xf32>
+  %1 = stablehlo.concatenate %d, %c, dim = 0 : (tensor<1x500xf32>, tensor<499x500xf32>) -> tensor<500x500xf32>
+  return %0, %1 : tensor<8x204x200xf32>, tensor<500x500xf32>
+}
+
+// -----
+// Two tensors that are each updated from the other: the second's row is read before the first is overwritten.
+// fused 1: f32[1] = fusion
+// fused 2: updates in0
+func.func @main(%x: tensor<1000xf32>, %y: tensor<1000xf32>, %i: tensor<i32>) -> (tensor<1000xf32>, tensor<1000xf32>) {
+  %0 = stablehlo.dynamic_slice %x, %i, sizes = [1] : (tensor<1000xf32>, tensor<i32>) -> tensor<1xf32>
+  %1 = stablehlo.dynamic_slice %y, %i, sizes = [1] : (tensor<1000xf32>, tensor<i32>) -> tensor<1xf32>
+  %2 = stablehlo.dynamic_update_slice %x, %1, %i : (tensor<1000xf32>, tensor<1xf32>, tensor<i32>) -> tensor<1000xf32>
+  %3 = stablehlo.dynamic_update_slice %y, %0, %i : (tensor<1000xf32>, tensor<1xf32>, tensor<i32>) -> tensor<1000xf32>
+  return %2, %3 : tensor<1000xf32>, tensor<1000xf32>
+}
+
+// -----
+// An update waits for a later read of its operand.
+// fused 1: %3: f32[1] = fusion %0, %2
+// fused 1: %4: f32[1000] = fusion %0
+func.func @main(%x: tensor<1000xf32>, %u: tensor<1xf32>, %i: tensor<i32>) -> (tensor<1000xf32>, tensor<1xf32>) {
+  %0 = stablehlo.dynamic_update_slice %x, %u, %i : (tensor<1000xf32>, tensor<1xf32>, tensor<i32>) -> tensor<1000xf32>
+  %1 = stablehlo.dynamic_slice %x, %i, sizes = [1] : (tensor<1000xf32>, tensor<i32>) -> tensor<1xf32>
+  return %0, %1 : tensor<1000xf32>, tensor<1xf32>
+}
