@@ -12,6 +12,9 @@ using enum ScalarOp;
 
 namespace {
 
+/// Each piece of a concatenation has code of its own, so this bounds the size of one kernel.
+constexpr size_t kMaxPieces = 64;
+
 ElementType bits_type(ElementType type) { return type == ElementType::Bool ? type : unsigned_of_size(size_of(type)); }
 
 /// The narrow type's last dimension runs over the pieces of the wide type, lowest first.
@@ -120,14 +123,30 @@ std::optional<Value> update_known_window(Rewriter& r, const Op& op) {
   return r.make(DynamicUpdateSlice{}, std::move(operands), r.type(op.results[0]));
 }
 
+Value concatenate_in_groups(Rewriter& r, const Op& op) {
+  const int64_t dimension = op.as<Concatenate>()->dimension;
+  Values groups;
+  for (size_t first = 0; first < op.operands.size(); first += kMaxPieces) {
+    const auto pieces = std::span(op.operands).subspan(first, std::min(kMaxPieces, op.operands.size() - first));
+    TensorType type = r.type(pieces[0]);
+    for (const Value piece : pieces.subspan(1)) type.shape[dimension] += r.shape(piece)[dimension];
+    groups.push_back(r.make(op.kind, {pieces.begin(), pieces.end()}, std::move(type)));
+  }
+  return r.make(op.kind, std::move(groups), r.type(op.results[0]));
+}
+
 }  // namespace
 
 bool decompose(Function& function) {
-  const auto wanted = [](const Op& op) { return op.is<Rebitcast>() || op.is<ReducePrecision>() || op.is<Scatter>(); };
+  const auto wanted = [](const Op& op) {
+    return op.is<Rebitcast>() || op.is<ReducePrecision>() || op.is<Scatter>() ||
+           (op.is<Concatenate>() && op.operands.size() > kMaxPieces);
+  };
   return Rewriter::run_on(wanted, function, [](Rewriter& r, Op& op) {
     std::optional<Value> result;
     if (op.is<Rebitcast>()) result = rebitcast(r, op);
     if (op.is<ReducePrecision>()) result = reduce_precision(r, op);
+    if (op.is<Concatenate>()) result = concatenate_in_groups(r, op);
     if (op.is<Scatter>()) result = update_known_window(r, op);
     return result ? Rewriter::Replacement(Values{*result}) : std::nullopt;
   });

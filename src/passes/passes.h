@@ -30,7 +30,8 @@ void simplify(graph::Function& function, const Options& options);
 /// is known by that branch.
 bool simplify_control_flow(graph::Function& function, const Options& options);
 
-/// Replaces Rebitcast and ReducePrecision by core ops, and a scatter of one known window by a dynamic update.
+/// Replaces Rebitcast and ReducePrecision by core ops, a scatter of one known window by a dynamic update, and a
+/// concatenation of very many pieces by a tree of them.
 bool decompose(graph::Function& function);
 
 /// Replaces each DotGeneral by a Matmul, or, if it is small or not of floats, by a product and a sum.

@@ -296,3 +296,7 @@ def test_gradient_of_indexing_in_a_loop():
     for at, update in [(ids, weights), (ids[:, 0], 2), (ids[:, 1], 3)]:
         np.add.at(want, at, update)
     agree(jax.grad(total), (table, ids, weights), want)
+
+
+def test_concatenation_of_very_many_pieces():
+    agree_with_numpy(lambda xp, x: xp.concatenate([x[:, : 1 + i % 3] + i for i in range(130)], 1), data(5, 4))

@@ -28,6 +28,7 @@ constexpr double kMaxHoistedCost = 12;
 // These bound the code of one unit, and the recursion that emits it.
 constexpr int64_t kMaxCopies = 16;
 constexpr int64_t kMaxUnitOps = 600;
+constexpr int64_t kOpsPerPiece = 4;  // Its loop, load and store.
 
 /// One way in which a unit comes to need a value.
 struct Context {
@@ -261,6 +262,7 @@ class RootFinder {
       }
     } else if (is_piecewise(function_, op)) {
       unit.rows = piece_rows(function_, op);
+      unit.ops = kOpsPerPiece * std::ssize(op.operands);
       for (const Value piece : op.operands) need(piece, elements(piece), true);
     } else {
       pass_on(op, {id, 0, size, static_cast<double>(size)});
