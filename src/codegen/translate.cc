@@ -273,6 +273,8 @@ void translate(const kernel::Module& module, Isa isa, LLVMModuleRef target) {
   Parts targets;
   for (const Function& function : module.functions) {
     targets.push_back(declare(target, function, targets.size() == module.entry));
+    // A caller built with UBSan reads the bytes before the function, so it must not start its mapping.
+    LLVMAddTargetDependentFunctionAttr(targets.back(), "patchable-function-prefix", "16");
   }
   for (size_t i = 0; i < targets.size(); ++i) Translator(module, targets, i, isa).translate();
 }

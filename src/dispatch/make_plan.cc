@@ -197,6 +197,7 @@ class Planner {
       for (const auto& term : index.nodes) keep(term.variable);
     });
     std::vector<const Store*> stores;
+    stores.reserve(stage.stores.size());
     for (const Store& store : stage.stores) stores.push_back(&store);
 
     for (const NodeId id : nodes) {
@@ -240,6 +241,7 @@ class Planner {
   std::vector<Tile> combine(const Combiner& combiner, std::vector<Tile> parameters, const std::vector<NodeId>& inputs) {
     for (const NodeId input : inputs) parameters.push_back(tiles_[input.index]);
     std::vector<Tile> values;
+    values.reserve(combiner.nodes.size());
     for (const Node& node : combiner.nodes) {
       values.push_back(node.kind == Node::Kind::Parameter  ? parameters[node.bits]
                        : node.kind == Node::Kind::Constant ? b_.constant({node.type, node.bits})
@@ -263,6 +265,7 @@ class Planner {
       return b_.store(arrays_[update.slots[0].index], index, tiles_[update.updates[0].index], mask, monoid);
     }
     std::vector<Tile> old;
+    old.reserve(update.slots.size());
     for (const Slot slot : update.slots) old.push_back(b_.load(arrays_[slot.index], index, mask, /*exact=*/true));
     const std::vector<Tile> results = combine(update.combiner, std::move(old), update.updates);
     for (size_t i = 0; i < results.size(); ++i) b_.store(arrays_[update.slots[i].index], index, results[i], mask);

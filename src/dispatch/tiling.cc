@@ -68,6 +68,7 @@ void fit_stage(const Fusion& fusion, const Stage& stage, std::span<Cut> cuts, in
 
 std::vector<Cut> cuts_of(const Fusion& fusion, const std::vector<Axis>& axes) {
   std::vector<Cut> cuts;
+  cuts.reserve(axes.size());
   for (const Axis axis : axes) cuts.push_back({axis, fusion.extent(axis)});
   return cuts;
 }

@@ -53,6 +53,7 @@ std::vector<Tensor> run(const Sample& sample, const Configuration& configuration
     }
   }
   std::vector<Tensor> results;
+  results.reserve(execution.results.size());
   for (size_t i = 0; i < execution.results.size(); ++i) {
     results.push_back(tensor_of(executable.result_types()[i], execution.results[i].map()));
   }

@@ -14,7 +14,9 @@ void for_each_index(const Dims& shape, const std::function<void(const Dims&)>& f
   Dims index(shape.size());
   for (int64_t i = product(shape); i > 0; --i) {
     f(index);
-    for (size_t dim = shape.size(); dim-- > 0 && ++index[dim] == shape[dim];) index[dim] = 0;
+    for (size_t dim = shape.size(); dim-- > 0; index[dim] = 0) {
+      if (++index[dim] < shape[dim]) break;
+    }
   }
 }
 
@@ -185,6 +187,7 @@ class Reference {
     if (op.is<DotGeneral>()) return dot(op, type.element, index);
     if (const auto* k = op.as<Elementwise>()) {
       std::vector<Scalar> operands;
+      operands.reserve(op.operands.size());
       for (size_t i = 0; i < op.operands.size(); ++i) operands.push_back(at(operand(op, i), index));
       return evaluate(k->op, type.element, operands);
     }

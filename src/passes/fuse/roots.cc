@@ -224,9 +224,9 @@ class RootFinder {
     const Op* op = roots_[value].producer;
     if (op == nullptr || !is_expression(*op) || roots_[value].demanded || facts_[value.index].leaves_region)
       return false;
-    return --budget < 0 ||
-           std::ranges::any_of(
-               op->operands, [&](Value operand) { return may_read_overwritten(operand, order, budget); });
+    if (--budget < 0) return true;
+    return std::ranges::any_of(op->operands,
+                               [&](Value operand) { return may_read_overwritten(operand, order, budget); });
   }
 
   /// An update must not read what has been overwritten, or that whole operand would have to be copied first.
