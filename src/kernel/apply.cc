@@ -49,7 +49,12 @@ struct Emitter {
 
   template <Primitive P, class Result, class... Operands>
   [[gnu::noinline]] Value emit(Operands... operands) const {
-    if constexpr (P == Primitive::Convert) {
+    if constexpr (P == Primitive::Convert && std::is_same_v<Result, float>) {
+      // A compiler would drop a round trip through f64, which flushes a subnormal.
+      const Value from(operands...);
+      const bool narrows = builder->type(from).element == ElementType::F64;
+      return builder->convert(narrows ? builder->op(Opcode::Opaque, {from}) : from, ElementType::F32);
+    } else if constexpr (P == Primitive::Convert) {
       return builder->convert(operands..., element_type_of<Result>());
     } else if constexpr (P == Primitive::Bitcast) {
       return builder->bitcast(operands..., element_type_of<Result>());

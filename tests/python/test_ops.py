@@ -300,3 +300,8 @@ def test_gradient_of_indexing_in_a_loop():
 
 def test_concatenation_of_very_many_pieces():
     agree_with_numpy(lambda xp, x: xp.concatenate([x[:, : 1 + i % 3] + i for i in range(130)], 1), data(5, 4))
+
+
+@pytest.mark.parametrize("size", [1, 100])
+def test_a_round_trip_through_f64_flushes_in_every_tier(size):
+    agree(lambda x: x.astype("f8").astype("f4"), (np.full(size, 1e-40, "f4"),), np.zeros(size, "f4"))
