@@ -1,6 +1,9 @@
 // Times reading and compiling programs of 10,000 and 100,000 ops, up to where they can run in plans.
 
 #include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -76,25 +79,40 @@ std::string layers(int ops) {
   return writer.finish(x);
 }
 
-double best_seconds(const Device& device, const std::string& text) {
-  double best = 1e9;
-  for (int round = 0; round < 5; ++round) {
+/// In a process of its own, as a user meets it: a later compilation would find the heap as an earlier one left it.
+double seconds_to_compile(const std::string& text) {
+  void* shared = mmap(nullptr, sizeof(double), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (shared == MAP_FAILED) throw std::bad_alloc();
+  const pid_t child = fork();
+  if (child == 0) {
+    const Device device = Device::open().value();
     const auto begin = std::chrono::steady_clock::now();
     const Program program = Program::parse(text).value();
     const Executable executable = Executable::compile(device, program, {.dispatch = DispatchMode::Auto}).value();
-    best = std::min(best, std::chrono::duration<double>(std::chrono::steady_clock::now() - begin).count());
+    *static_cast<double*>(shared) = std::chrono::duration<double>(std::chrono::steady_clock::now() - begin).count();
+    std::_Exit(0);
   }
+  int status = 1;
+  if (child < 0 || waitpid(child, &status, 0) != child || status != 0)
+    throw std::runtime_error("a compilation failed\n");
+  const double seconds = *static_cast<double*>(shared);
+  munmap(shared, sizeof(double));
+  return seconds;
+}
+
+double best_seconds(const std::string& text) {
+  double best = seconds_to_compile(text);
+  for (int round = 1; round < 5; ++round) best = std::min(best, seconds_to_compile(text));
   return best;
 }
 
 }  // namespace
 
 int main() try {
-  const Device device = Device::open().value();
   fmt::print("| Program | 10,000 ops (ms) | 100,000 ops (ms) | Ratio |\n|---|--:|--:|--:|\n");
   for (const auto& [name, make] : {std::pair{"tangle", &tangle}, {"layers", &layers}}) {
-    const double small = best_seconds(device, make(10'000));
-    const double large = best_seconds(device, make(100'000));
+    const double small = best_seconds(make(10'000));
+    const double large = best_seconds(make(100'000));
     fmt::print("| `{}` | {:.0f} | {:.0f} | {:.1f}x |\n", name, small * 1e3, large * 1e3, large / small);
   }
 } catch (const std::exception& error) {
