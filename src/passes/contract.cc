@@ -1,3 +1,4 @@
+#include <cmath>
 #include <optional>
 
 #include "passes/passes.h"
@@ -33,12 +34,23 @@ std::optional<Value> form_fma(Rewriter& r, const Op& op) {
   return std::nullopt;
 }
 
+/// A fractional power of a norm needs no square root. That of -inf is a NaN, which its power is not.
+Value power_of_root(Rewriter& r, Value square, Scalar exponent) {
+  using enum ScalarOp;
+  const auto splat = [&](double value) { return r.splat(Scalar::from_float(exponent.type, value), r.shape(square)); };
+  const Value power = r.apply(Power, {square, splat(exponent.to_double() / 2)});
+  return r.apply(Select, {r.apply(Less, {square, splat(0)}), splat(NAN), power});
+}
+
 /// Only exponents whose cheaper form agrees with pow on zeros, infinities and negative bases.
 std::optional<Value> expand_power(Rewriter& r, const Op& op) {
   const Value base = op.operands[0];
   const std::optional<Scalar> exponent = r.splat_of(op.operands[1]);
   if (!exponent) return std::nullopt;
   const double n = exponent->to_double();
+  if (const Op* root = r.producer(base);
+      root != nullptr && root->is(ScalarOp::Sqrt) && std::isnormal(static_cast<float>(n / 2)) && n != std::trunc(n))
+    return power_of_root(r, root->operands[0], *exponent);
   if (n == 1) return base;
   if (n == -1) return r.apply(ScalarOp::Divide, {r.splat(Scalar::from_int(exponent->type, 1), r.shape(base)), base});
   if (n != 2 && n != 3) return std::nullopt;

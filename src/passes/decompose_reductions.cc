@@ -18,6 +18,7 @@ constexpr int64_t kMaxColumnBlock = 1024;
 // Down the columns of a large matrix, few enough rows that the prefetcher can follow them all.
 constexpr int64_t kColumnBlock = 24;
 constexpr int64_t kMaxColumnBlocks = 64;
+constexpr int64_t kMaxPartialSums = 1 << 22;  // As long as their sums take no more than this, there may be more blocks.
 constexpr int64_t kMinRowsToDivide = 8;
 constexpr int64_t kLargeElements = 1 << 17;
 
@@ -66,7 +67,8 @@ int64_t block_size(const Dims& shape, size_t dim) {
   if (columns == 1) return extent > 2 * kRowBlock ? block_near(extent, kRowBlock, 8) : 0;
   const bool has_few_rows = leading_product(shape, dim) < kMinRowsToDivide;
   if (has_few_rows && columns >= 256 && product(shape) >= kLargeElements && extent >= 4 * kColumnBlock) {
-    return block_near(extent, std::clamp(ceil_div(extent, kMaxColumnBlocks), kColumnBlock, kMaxColumnBlock), 1);
+    const int64_t blocks = std::max(kMaxColumnBlocks, kMaxPartialSums / leading_product(shape, dim) / columns);
+    return block_near(extent, std::clamp(ceil_div(extent, blocks), kColumnBlock, kMaxColumnBlock), 1);
   }
   return extent > 2 * kMaxColumnBlock ? block_near(extent, kMaxColumnBlock, 1) : 0;
 }

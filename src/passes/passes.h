@@ -72,6 +72,12 @@ bool decompose_regions(graph::Function& function);
 /// sum, and in a loop it would otherwise pass over the whole tensor in each iteration. Changes rounding.
 bool add_in_place(graph::Function& function);
 
+/// Runs each chain of ops around a very large product as a loop over tiles that fit in the cache. Changes rounding.
+bool tile_chains(graph::Function& function);
+
+/// Cuts a scatter of many sums into parts, each with a table of its own, for threads to divide. Changes rounding.
+bool split_scatters(graph::Function& function);
+
 /// Moves the ops that give the same value in each iteration out of their loop.
 bool hoist_invariants(graph::Function& function);
 

@@ -50,7 +50,11 @@ graph::Function optimise(graph::Module module, const Options& options) {
   if (lowered) clean_up();
   if (lowered && run("interleave-ffts", interleave_ffts)) sweep();
   bool changed = run("decompose", decompose);
-  if (options.change_rounding) changed |= run("add-in-place", add_in_place);
+  if (options.change_rounding) {
+    changed |= run("add-in-place", add_in_place);
+    changed |= run("split-scatters", split_scatters);
+    if (options.tile_for_cache && run("tile-chains", tile_chains)) clean_up();
+  }
   changed |= run("decompose-dots", decompose_dots);
   changed |= run("decompose-reductions", decompose_reductions);
   // Before the clean-up, which then shares what came out of different loops.

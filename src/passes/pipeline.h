@@ -12,6 +12,8 @@ struct Options {
   bool fold_constants = true;
   /// Off, each op rounds as it was written: no fused multiply-adds, and no cheaper forms of powers and quotients.
   bool change_rounding = true;
+  /// Off, large intermediate values stay whole, as a GPU needs them for its many threads.
+  bool tile_for_cache = true;
   /// The mode in which constants are folded.
   Subnormals subnormals = Subnormals::Flush;
   /// Called after each pass with its name, to verify or to dump.

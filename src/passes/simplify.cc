@@ -8,6 +8,7 @@
 #include "passes/dims.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
+#include "passes/transposed_product.h"
 
 namespace hotstart::passes {
 
@@ -118,17 +119,7 @@ class Simplifier {
     if (const Op* inner = r_.producer_if<Transpose>(input())) {
       return r_.transpose(inner->operands[0], pick(inner->as<Transpose>()->permutation, permutation));
     }
-    if (const Op* inner = r_.producer_if<DotGeneral>(input()); inner != nullptr && r_.has_one_use(input())) {
-      const DotGeneral& dot = *inner->as<DotGeneral>();
-      const size_t batch = dot.lhs_batching.size();
-      const size_t left = r_.shape(inner->operands[0]).size() - batch - dot.lhs_contracting.size();
-      const size_t right = permutation.size() - batch - left;
-      if (permutation == join({sequence(batch), sequence(right, batch + left), sequence(left, batch)})) {
-        return r_.make(DotGeneral{dot.rhs_batching, dot.lhs_batching, dot.rhs_contracting, dot.lhs_contracting},
-                       {inner->operands[1], inner->operands[0]}, type());
-      }
-    }
-    return std::nullopt;
+    return transposed_product(r_, op_);
   }
 
   Folded fold(Reverse& reverse) {

@@ -25,6 +25,7 @@ void verify_after(std::string_view pass, const graph::Function& function) {
 passes::Options pass_options(const CompileOptions& options) {
   passes::Options result{.fold_constants = options.fold_constants,
                          .change_rounding = options.change_rounding,
+                         .tile_for_cache = !options.gpu,
                          .subnormals = options.subnormals};
   if (!options.verify && !trace::enabled()) return result;
   result.after_pass = [verify = options.verify, begin = trace::Clock::now()](std::string_view pass,

@@ -56,7 +56,8 @@ TEST_P(PassFiles, PrintWhatTheirCommentsSay) {
 
 INSTANTIATE_TEST_SUITE_P(, PassFiles,
                          testing::Values("simplify.mlir", "control_flow.mlir", "decompose.mlir", "fuse.mlir",
-                                         "convolutions.mlir", "windows.mlir", "linear_algebra.mlir"));
+                                         "convolutions.mlir", "windows.mlir", "dots.mlir", "sorts.mlir", "tiles.mlir",
+                                         "linear_algebra.mlir"));
 
 }  // namespace
 }  // namespace hotstart::passes

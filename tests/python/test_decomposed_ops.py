@@ -321,3 +321,14 @@ def test_checkpoints_save_memory():
     before, after = (jax.jit(f).lower(*placed).compile().memory_analysis().temp_size_in_bytes for f in (plain, saving))
     assert after < before / 2
     np.testing.assert_allclose(run(saving, *arrays), run(plain, *arrays), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("exponent", [-1 / 3, 0.2, 1.5, -2.5, 3.0, -5.0])
+def test_a_power_of_a_square_root(dtype, exponent):
+    x = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -1, 1, 2, 1e-9, 12345.678], dtype)
+    with np.errstate(all="ignore"):
+        want = (np.sqrt(x.astype(np.longdouble)) ** dtype(exponent)).astype(dtype)
+    got = run(lambda x: lax.pow(lax.sqrt(x), jnp.full_like(x, exponent)), x)
+    np.testing.assert_allclose(got, want, rtol=4 * np.finfo(dtype).eps)
+    np.testing.assert_array_equal(np.signbit(got[:3]), np.signbit(want[:3]))

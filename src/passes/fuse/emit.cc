@@ -270,14 +270,28 @@ class GroupEmitter {
     Position to{shape(op.results[0])};
     const IndexingDims& dims = op.as<Scatter>()->dims;
     const Dims window_dims = other_dims(to.shape.size(), join({dims.collapsed, dims.operand_batching}));
-    // A start is limited only so that it fits an index: at either limit, the whole window is still outside.
+    NodeId starts_inside;
     const auto limit = [&](int64_t dim, NodeId start) {
-      return builder_.clamp(start, contains(window_dims, dim) ? -to.shape[dim] : -1, to.shape[dim]);
+      const int64_t extent = to.shape[dim];
+      const bool has_window = contains(window_dims, dim);
+      const ElementType type = fusion().node(start).type;
+      const Node::Kind kind = fusion().node(start).kind;
+      const bool is_data = kind == Node::Kind::Load || kind == Node::Kind::Apply;
+      // A start is limited only so that it fits an index: at either limit, the whole window is still outside.
+      if (has_window || !is_data || size_of(type) < 4 || extent > INT32_MAX)
+        return builder_.clamp(start, has_window ? -extent : -1, extent);
+      // Without its sign, a start needs one comparison for both ends.
+      const ElementType bits = unsigned_of_size(size_of(type));
+      if (type != bits) start = builder_.apply(ScalarOp::Bitcast, bits, {start});
+      const NodeId end = builder_.constant(Scalar::from_int(bits, extent));
+      starts_inside = builder_.both(starts_inside, builder_.apply(ScalarOp::Less, ElementType::Bool, {start, end}));
+      return builder_.clamp(start, 0, extent - 1);
     };
     to.coordinates =
         expressions_.indexed_element(dims, to.shape.size(), op.operands[count], from.coordinates, {}, limit);
 
     Update update{.combiner = expressions_.combiner(op), .index = to.flat()};
+    update.mask = starts_inside;
     for (const int64_t dim : dims.index_map) {
       update.mask = builder_.both(update.mask, builder_.within(to.coordinates[dim], 0, to.shape[dim]));
     }

@@ -14,6 +14,9 @@ namespace {
 // The model is of one nominal machine, since the number of lanes decides how a sum rounds.
 constexpr int64_t kNominalLanes = 8;
 constexpr int64_t kAccumulatorBytes = 128;
+constexpr double kMaxScalarPoints = 4;
+constexpr int64_t kMaxScalarCost = 4;
+constexpr int64_t kMinSeries = 1024;
 constexpr double kStepLatency = 6;  // Of one dependent step of a reduction, in the ops that could have run meanwhile.
 
 /// Estimates the time of one stage when it runs in vectors along a given axis.
@@ -26,6 +29,15 @@ class StageCosts {
     return stage_.updates.empty() && !stage_.sequential.empty() &&
            std::all_of(stage_.reductions.begin(), stage_.reductions.end(),
                        [](const Reduction& reduction) { return !reduction.neutral.empty(); });
+  }
+
+  /// Whether the stage picks among a few scalars by position, as a stack of them does. Written out, the choices fold
+  /// away, and no element waits for the others.
+  bool picks_among_scalars() const {
+    const auto is_position = [&](NodeId id) { return fusion_.node(id).kind == Node::Kind::Index; };
+    const auto is_cheap = [&](NodeId id) { return cost_of(fusion_.node(id)) <= kMaxScalarCost; };
+    return points_ <= kMaxScalarPoints && stage_.reductions.empty() && std::ranges::any_of(nodes_, is_position) &&
+           std::ranges::all_of(nodes_, is_cheap);
   }
 
   int lanes() const {
@@ -47,6 +59,7 @@ class StageCosts {
       return std::any_of(index.nodes.begin(), index.nodes.end(),
                          [&](const auto& term) { return varies[term.variable.index]; });
     };
+    if (axis.valid() && picks_among_scalars()) return std::numeric_limits<double>::infinity();
     const auto access = [&](Slot slot, const Index& index, bool stores) -> double {
       if (is_indirect(index)) return 3 * lanes_used;
       const int64_t stride = std::abs(index.stride(axis));
@@ -68,6 +81,9 @@ class StageCosts {
     }
     for (const Store& store : stage_.stores) varying += access(store.slot, store.index, true);
     for (const Update& update : stage_.updates) {
+      // Lanes that each update a place of their own are slower than one at a time, and leave the threads fewer rows.
+      if (across_rows && is_indirect(update.index) && fusion_.points(stage_.sequential) >= kMinSeries)
+        return std::numeric_limits<double>::infinity();
       varying += static_cast<double>(cost_of(update.combiner)) + 2 * access(update.slots[0], update.index, true);
     }
     const bool in_lanes = contains(stage_.sequential, axis);

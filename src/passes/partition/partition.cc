@@ -453,14 +453,9 @@ class Partitioner {
   Values make_local(const Op& op, Values operands, const std::vector<TensorType>& types, const Rule& rule,
                     const Division& division) {
     const auto first_layout = [&] { return layout_under(division, rule.tensors[0], rule, grid_); };
-    const auto shorten = [&](Dims& ends) {
-      std::ranges::transform(ends, r_.shape(operands[0]), ends.begin(), std::ranges::min);
-    };
     OpKind kind = op.kind;
-    if (auto* slice = std::get_if<Slice>(&kind)) {
-      shorten(slice->limit);
-    } else if (auto* gather = std::get_if<Gather>(&kind)) {
-      shorten(gather->slice_sizes);
+    if (!operands.empty()) shorten(kind, r_.shape(operands[0]));
+    if (const auto* gather = std::get_if<Gather>(&kind)) {
       return {gather_from_part(r_, resharder_, *gather, operands[0], operands[1], first_layout(), shape(op.operands[0]),
                                types[0])};
     } else if (const auto* scatter = op.as<Scatter>()) {

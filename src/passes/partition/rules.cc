@@ -278,14 +278,24 @@ class RuleMaker {
 
 }  // namespace
 
-Rule rule_for(const Op& op, const Function& function, const Grid& grid) {
+Rule rule_for(const Op& op, const Function& function) {
   RuleMaker maker(op.operands, op.results, function);
-  if (const auto* shard = op.as<Shard>()) {
-    maker.add(*shard, grid);
-  } else {
-    std::visit([&](const auto& kind) { maker.add(op, kind); }, op.kind);
-  }
+  std::visit([&](const auto& kind) { maker.add(op, kind); }, op.kind);
   return std::move(maker).take();
+}
+
+Rule rule_for(const Op& op, const Function& function, const Grid& grid) {
+  const auto* shard = op.as<Shard>();
+  if (shard == nullptr) return rule_for(op, function);
+  RuleMaker maker(op.operands, op.results, function);
+  maker.add(*shard, grid);
+  return std::move(maker).take();
+}
+
+void shorten(OpKind& kind, const Dims& shape) {
+  const auto limit = [&](Dims& ends) { std::ranges::transform(ends, shape, ends.begin(), std::ranges::min); };
+  if (auto* slice = std::get_if<Slice>(&kind)) limit(slice->limit);
+  if (auto* gather = std::get_if<Gather>(&kind)) limit(gather->slice_sizes);
 }
 
 Rule rule_for_alike(const Values& values, const Function& function) {

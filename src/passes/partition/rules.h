@@ -36,6 +36,10 @@ struct Rule {
 
 /// For an op with no control flow. What is not known here gets no factors.
 Rule rule_for(const graph::Op& op, const graph::Function& function, const Grid& grid);
+/// The same for an op that is no Shard.
+Rule rule_for(const graph::Op& op, const graph::Function& function);
+/// Corrects the fields that repeat an extent of the first operand, which has been divided down to `shape`.
+void shorten(graph::OpKind& kind, const Dims& shape);
 /// For values of one shape that should be divided alike.
 Rule rule_for_alike(const graph::Values& values, const graph::Function& function);
 

@@ -140,3 +140,12 @@ func.func @main(%x: tensor<2004x7x5xf32>) -> tensor<f32> {
   %1 = stablehlo.reduce(%0 init: %zero) applies stablehlo.add across dimensions = [0, 1, 2] : (tensor<2003x7x5xf32>, tensor<f32>) -> tensor<f32>
   return %1 : tensor<f32>
 }
+
+// -----
+// A stack of a few scalars is written out, so that no element waits for the others.
+// fused 0: vector
+func.func @main(%a: tensor<1xf32>, %b: tensor<1xf32>, %state: tensor<2xf32>) -> tensor<2xf32> {
+  %0 = stablehlo.concatenate %a, %b, dim = 0 : (tensor<1xf32>, tensor<1xf32>) -> tensor<2xf32>
+  %1 = stablehlo.add %0, %state : tensor<2xf32>
+  return %1 : tensor<2xf32>
+}
