@@ -221,9 +221,10 @@ class ChainFinder {
     for (const Flow::Made* made = flow_.find(value); made != nullptr; made = flow_.find(value)) {
       const Op& op = ops_[made->by];
       const bool is_inside = chain.members.contains(made->by) || (is_cheap(op) && made->users.size() == 1);
-      // A product may read through a conversion, as it does through a view.
       if (!is_inside || made->is_result || contains(chain.outputs, value)) break;
-      if (!is_view(op) && !op.is(ScalarOp::Convert)) return function_.type(value).bytes();
+      // A product may read through a view, and through a widening, which for a bf16 is all three of these.
+      const bool widens = op.is(ScalarOp::Convert) || op.is(ScalarOp::ShiftLeft) || op.is(ScalarOp::Bitcast);
+      if (!is_view(op) && !widens) return function_.type(value).bytes();
       value = op.operands[0];
     }
     return 0;
@@ -415,7 +416,8 @@ class LoopWriter {
     int64_t factor = -1;
     if (dim >= 0) {
       const Dims& factors = rule.tensors.back().dimensions[dim];
-      if (factors.empty() || !is_major(rule, factor = factors[0])) return false;
+      if (factors.empty() || !is_major(rule, factors[0])) return false;
+      factor = factors[0];
       const auto [size, kind] = rule.factors[factor];
       if (kind != Factor::Kind::Parallel || size % cut_.units != 0) return false;
     }

@@ -44,3 +44,12 @@ func.func @main(%table: tensor<100000xf32>, %places: tensor<160000x1xi32>, %weig
   }) {scatter_dimension_numbers = #stablehlo.scatter<inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = 1>} : (tensor<100000xf32>, tensor<160000x1xi32>, tensor<160000xf32>) -> tensor<100000xf32>
   return %0 : tensor<100000xf32>
 }
+
+// -----
+// Large bf16 weights are read where they lie, and not copied tile by tile.
+// graph 0: while
+// graph 1: b=bf16[4096, 1]
+func.func @main(%x: tensor<1x4096xbf16>, %w: tensor<4096x4096xbf16>) -> tensor<1x4096xf32> {
+  %0 = stablehlo.dot_general %x, %w, contracting_dims = [1] x [0] : (tensor<1x4096xbf16>, tensor<4096x4096xbf16>) -> tensor<1x4096xf32>
+  return %0 : tensor<1x4096xf32>
+}
