@@ -9,6 +9,7 @@ COMMAND := $(abspath $(BUILD)/bin/hotstart)
 VENV := $(BUILD)/venv
 NEWEST := $(BUILD)/venv-newest
 APPS := $(BUILD)/venv-apps
+RESULTS := $(BUILD)/venv-results
 # As deep as the main build, so that ccache sees the same paths.
 WHEEL := $(BUILD)-wheel
 # Older releases of Vortex, which write files for the tests.
@@ -64,9 +65,10 @@ conformance: configure $(VENV)/installed
 	$(if $(JAX_TESTS),$(VENV)/bin/python scripts/conformance_jax.py "$(JAX_TESTS)" --jobs $(JOBS) || status=1;) \
 	exit $$status
 
-bench: configure $(VENV)/installed
-	cmake --build $(BUILD) -j$(JOBS) --target python_package
-	PYTHONPATH=$(abspath $(BUILD)/python) $(VENV)/bin/python bench/against_xla.py
+# Writes docs/results.md and its chart. BENCH_FLAGS='--only NAME' measures less.
+bench: configure $(RESULTS)/installed $(NEWEST)/installed
+	cmake --build $(BUILD) -j$(JOBS) --target python_package machine_bench
+	PYTHONPATH=$(abspath $(BUILD)/python):bench $(RESULTS)/bin/python bench/results/measure_all.py $(BUILD) $(BENCH_FLAGS)
 
 bench-columns: configure $(VENV)/installed
 	cmake --build $(BUILD) -j$(JOBS) --target python_package
@@ -125,6 +127,11 @@ deps:
 $(VENV)/installed: requirements-dev.txt | deps
 	python3 -m venv $(VENV)
 	$(VENV)/bin/pip install $(PIP_FLAGS) -r $<
+	touch $@
+
+$(RESULTS)/installed: bench/results/requirements.txt | deps
+	python3 -m venv $(RESULTS)
+	$(RESULTS)/bin/pip install $(PIP_FLAGS) -r $<
 	touch $@
 
 $(BUILD)/vortex-%/installed: | $(VENV)/installed

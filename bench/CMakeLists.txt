@@ -17,3 +17,6 @@ foreach(name compile_time churn)
   add_executable(${name}_bench ${name}.cc)
   target_link_libraries(${name}_bench PRIVATE hotstart_api)
 endforeach()
+
+add_executable(machine_bench machine.cc)
+target_link_libraries(machine_bench PRIVATE hotstart_hal)

@@ -65,7 +65,7 @@ def gather(build: Path, folder: Path) -> None:
     shutil.copytree(build / "python/hotstart.dist-info", folder / "python/hotstart.dist-info")
     for name in BINARIES:
         add_binary(build / name, folder / name, folder / "lib")
-    for script in [*(ROOT / "scripts/gpu" / name for name in SCRIPTS), ROOT / "bench/against_xla.py"]:
+    for script in [*(ROOT / "scripts/gpu" / name for name in SCRIPTS), ROOT / "bench/timing.py"]:
         shutil.copy(script, folder)
     shutil.copy(ROOT / "bench/workloads.py", folder)
     add_workloads(folder / "workloads")

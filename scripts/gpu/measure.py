@@ -13,7 +13,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from against_xla import check, measure_here
+from timing import check, measure_here
 from workloads import SUITE, Workload
 
 

@@ -6,9 +6,9 @@ import shutil
 import numpy as np
 import pytest
 
-from against_xla import check
 from command import outputs
 from export import export, stablehlo
+from timing import check
 from workloads import SUITE
 
 VARIANTS = [
