@@ -102,11 +102,16 @@ def measure_sides(build: Path, name: str, sides: list[str], rounds: int) -> Reco
     }
 
 
-def describe_machine(build: Path) -> Record:
+def describe_machine(build: Path, earlier: Record | None) -> Record:
+    """Each rate is the best seen, since a neighbour on the host may slow a whole measurement."""
+
     def output_of(*command: str) -> str:
         return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
 
     machine: Record = json.loads(output_of(str(build / "bin/machine_bench")))
+    if earlier:
+        machine["f32_flops"] = max(machine["f32_flops"], earlier["f32_flops"])
+        machine["bandwidths"] = list(map(max, machine["bandwidths"], earlier["bandwidths"]))
     cpu = Path("/proc/cpuinfo").read_text()
     return machine | {
         "cpu": re.findall(r"model name\s*: (.*)", cpu)[0],
@@ -135,8 +140,7 @@ def main() -> int:
     record: Record = {"work": {}, "times": {}}
     if options.only is not None and kept.exists():
         record = json.loads(kept.read_text())
-    if "machine" not in record:
-        record["machine"] = describe_machine(options.build)
+    record["machine"] = describe_machine(options.build, record.get("machine"))
     for name in (name for name in labels if options.only is None or labels[name] & set(options.only)):
         if WORKLOADS[name].jit and name not in record["work"]:
             record["work"][name] = work_apart(options.build, name, "count")
@@ -144,6 +148,8 @@ def main() -> int:
         print(name, json.dumps(record["times"][name]), flush=True)
         kept.write_text(json.dumps(record, indent=1))
 
+    record["machine"] = describe_machine(options.build, record["machine"])
+    kept.write_text(json.dumps(record, indent=1))
     if set(record["times"]) >= set(WORKLOADS):
         from chart import draw_chart
         from page import results_page
