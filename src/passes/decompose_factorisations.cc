@@ -191,17 +191,22 @@ const TensorType* small_lu_of(const Op& op) {
   if (!target || target->routine != "getrf" || is_complex(target->element)) return nullptr;
   if (call == nullptr || call->operands.size() != 1 || call->results.size() != 3) return nullptr;
   const TensorType& type = call->operands[0].tensor;
-  if (type.element != target->element || type.rank() < 2 || type.elements() == 0) return nullptr;
+  if (type.element != target->element || type.rank() < 2) return nullptr;
   const auto [least, most] = std::minmax(type.shape.back(), type.shape[type.rank() - 2]);
   const Dims batch(type.shape.begin(), type.shape.end() - 2);
   const bool is_valid = call->results[0].tensor == type &&
                         call->results[1].tensor == TensorType{ElementType::I32, join({batch, {least}})} &&
                         call->results[2].tensor == TensorType{ElementType::I32, batch};
-  return is_valid && most <= library::kMaxLuSize ? &type : nullptr;
+  return is_valid && (most <= library::kMaxLuSize || type.elements() == 0) ? &type : nullptr;
 }
 
 Values decompose_lu(Rewriter& r, const Op& op) {
   const TensorType& type = *small_lu_of(op);
+  if (type.elements() == 0) {
+    Values zeros;
+    for (const Value result : op.results) zeros.push_back(r.splat({r.type(result).element}, r.shape(result)));
+    return zeros;
+  }
   const size_t rank = type.shape.size();
   const LuSpec spec{type.element, leading_product(type.shape, rank - 2), type.shape[rank - 2], type.shape.back()};
   // LAPACK's matrices are stored by columns.

@@ -91,6 +91,15 @@ func.func @main(%a: tensor<2x64x5xf64>) -> tensor<2x64x5xf64> {
 }
 
 // -----
+// An empty batch needs no LAPACK.
+// graph 0: getrf
+func.func @main(%a: tensor<0x8x8xf32>) -> tensor<0x8x8xf32> {
+  %0:3 = stablehlo.custom_call @LuDecomposition(%a)
+      : (tensor<0x8x8xf32>) -> (tensor<0x8x8xf32>, tensor<0x8xi32>, tensor<0x8xi32>)
+  return %0#0 : tensor<0x8x8xf32>
+}
+
+// -----
 // A larger one is left to LAPACK.
 // graph 1: lapack_dgetrf_ffi
 func.func @main(%a: tensor<65x5xf64>) -> tensor<65x5xf64> {
