@@ -46,6 +46,10 @@ def check(outputs: list[np.ndarray], expected: list[np.ndarray], tol: float) -> 
             raise WorkloadError(f"output {index}: {np.sum(~close)} of {want.size} values differ")
 
 
+def fetch(result: Tree) -> list[np.ndarray]:
+    return [np.array(leaf) for leaf in jax.tree.leaves(result)]
+
+
 def peak_resident_bytes() -> int:
     # getrusage would count what the parent held when it started this process.
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
@@ -78,9 +82,6 @@ def measure_here(workload: Workload) -> Measurement:
         if workload.donate:
             args[0] = result[0]
         return result
-
-    def fetch(result: Tree) -> list[np.ndarray]:
-        return [np.array(leaf) for leaf in jax.tree.leaves(result)]
 
     fn, host_args = workload.build()
     jax.jit(lambda x: x ^ 1)(np.arange(3, dtype=np.int32)).block_until_ready()  # Starts the backend.

@@ -8,8 +8,8 @@ import jax
 import numpy as np
 from iree import compiler, runtime
 
-from timing import Measurement, WorkloadError, peak_resident_bytes, steady_seconds
-from workloads import Tree, Workload
+from timing import Measurement, WorkloadError, fetch, peak_resident_bytes, steady_seconds
+from workloads import Workload
 
 FLAGS = [
     "--iree-hal-target-device=local",
@@ -29,9 +29,6 @@ def measure_on_iree(workload: Workload) -> Measurement:
     tracing = perf_counter() - start
     config = runtime.Config("local-task")
     args = [runtime.asdevicearray(config.device, np.asarray(leaf)) for leaf in jax.tree.leaves(host_args)]
-
-    def fetch(result: Tree) -> list[np.ndarray]:
-        return [np.array(leaf) for leaf in jax.tree.leaves(result)]
 
     start = perf_counter()
     try:

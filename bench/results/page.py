@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from limits import LARGER
-from record import NO_YNN, OLD_EMITTERS, SMALL_LOOPS, SUITES, WORKLOADS, Record, best_of, ratio
+from record import NO_YNN, OLD_EMITTERS, SMALL_LOOPS, SUITES, WORKLOADS, Record, best_of, own_side, ratio
 
 TEMPLATE = Path(__file__).with_name("template.md")
 XLA_FLAGS = ["xla", "xla_small_loops", "xla_no_ynn"]
@@ -53,7 +53,7 @@ def wait_ratio(record: Record, name: str, peers: list[str]) -> float | None:
     first, sides = ratio(record, name, peers, "first"), record["times"][name]
     if first is None:
         return None
-    ours = sides["hotstart_newest" if peers == ["xla_newest"] else "hotstart"]
+    ours = sides[own_side(peers)]
     return float((ours["tracing"] + first * ours["first"]) / (ours["tracing"] + ours["first"]))
 
 

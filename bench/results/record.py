@@ -54,8 +54,12 @@ def best_of(record: Record, name: str, sides: list[str], metric: str) -> float |
     return min((figures[metric] for figures in measured if metric in figures), default=None)
 
 
+def own_side(peers: list[str]) -> str:
+    """Hotstart on the same JAX as `peers`."""
+    return "hotstart_newest" if SIDES[peers[0]].newest else "hotstart"
+
+
 def ratio(record: Record, name: str, peers: list[str], metric: str) -> float | None:
-    """Above 1 where Hotstart is faster than the best of `peers`, on the same JAX."""
-    ours = "hotstart_newest" if SIDES[peers[0]].newest else "hotstart"
-    theirs, own = best_of(record, name, peers, metric), best_of(record, name, [ours], metric)
+    """Above 1 where Hotstart is faster than the best of `peers`."""
+    theirs, own = best_of(record, name, peers, metric), best_of(record, name, [own_side(peers)], metric)
     return None if theirs is None or own is None else theirs / own

@@ -47,7 +47,7 @@ bool can_share(const Op& op) {
 
 }  // namespace
 
-bool has_op(const Region& region, bool (*wanted)(const Op&)) {
+bool has_op(const Region& region, const std::function<bool(const Op&)>& wanted) {
   return std::ranges::any_of(region.ops, [&](const Op& op) {
     return wanted(op) || std::ranges::any_of(op.regions, [&](const Region& inner) { return has_op(inner, wanted); });
   });

@@ -14,7 +14,7 @@
 namespace hotstart::passes {
 
 /// Whether `wanted` picks an op of the region, or of one inside it.
-bool has_op(const graph::Region& region, bool (*wanted)(const graph::Op&));
+bool has_op(const graph::Region& region, const std::function<bool(const graph::Op&)>& wanted);
 
 /// Rebuilds a function op by op, in one sweep, inner regions before the op that holds them. A rule sees each op with
 /// its operands already rewritten. The ops that a rule makes pass through the rule too, and equal ops are shared.

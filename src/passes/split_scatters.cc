@@ -9,6 +9,7 @@
 #include "passes/dims.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
+#include "passes/windows.h"
 
 namespace hotstart::passes {
 
@@ -22,15 +23,6 @@ constexpr int64_t kMinUpdatesPerPart = 4096;
 /// Filling and combining the tables must stay a small share of the work.
 constexpr int64_t kMinUpdatesPerTableElement = 2;
 constexpr int64_t kElementsPerVector = 16;
-
-Value slice_along(Rewriter& r, Value value, int64_t dim, int64_t begin, int64_t end) {
-  TensorType type = r.type(value);
-  Slice slice{Dims(type.rank()), type.shape, Dims(type.rank(), 1)};
-  slice.start[dim] = begin;
-  slice.limit[dim] = end;
-  type.shape[dim] = end - begin;
-  return r.make(std::move(slice), {value}, std::move(type));
-}
 
 /// The first `parts` * `each` positions of a dimension, as two dimensions.
 Value split_along(Rewriter& r, Value value, int64_t dim, int64_t parts, int64_t each) {
@@ -84,9 +76,10 @@ std::optional<Value> split(Rewriter& r, const Op& op) {
       scatter_by(r, *monoid, by_part, r.splat(neutral, join({{parts}, type.shape})),
                  split_along(r, indices, index_dim, parts, each), split_along(r, updates, update_dim, parts, each));
   const Value combined = r.apply(*monoid, {table, r.reduce(*monoid, tables, r.splat(neutral, {}), {0})});
-  if (parts * each == extent) return combined;
-  return scatter_by(r, *monoid, dims, combined, slice_along(r, indices, index_dim, parts * each, extent),
-                    slice_along(r, updates, update_dim, parts * each, extent));
+  const int64_t rest = extent - parts * each;
+  if (rest == 0) return combined;
+  return scatter_by(r, *monoid, dims, combined, slice_along(r, indices, index_dim, parts * each, rest),
+                    slice_along(r, updates, update_dim, parts * each, rest));
 }
 
 }  // namespace

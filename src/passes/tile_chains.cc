@@ -14,6 +14,7 @@
 #include "passes/dims.h"
 #include "passes/partition/rules.h"
 #include "passes/passes.h"
+#include "passes/rewriter.h"
 
 namespace hotstart::passes {
 
@@ -495,17 +496,10 @@ void tile_region(Function& function, Region& region, ValueSet& zeros) {
   }
 }
 
-bool has_large_product(const Function& function, const Region& region) {
-  return std::ranges::any_of(region.ops, [&](const Op& op) {
-    return is_large_product(function, op) ||
-           std::ranges::any_of(op.regions, [&](const Region& inner) { return has_large_product(function, inner); });
-  });
-}
-
 }  // namespace
 
 bool tile_chains(Function& function) {
-  if (!has_large_product(function, function.body)) return false;
+  if (!has_op(function.body, [&](const Op& op) { return is_large_product(function, op); })) return false;
   // What no iteration changes must not be drawn into a chain, where it would be computed in each.
   hoist_invariants(function);
   ValueSet zeros;
