@@ -7,6 +7,7 @@
 
 #include "hotstart/types.h"
 
+#pragma GCC visibility push(default)
 namespace hotstart {
 
 /// A column's entry in the schema.
@@ -31,3 +32,4 @@ struct ColumnEncodings {
 };
 
 }  // namespace hotstart
+#pragma GCC visibility pop

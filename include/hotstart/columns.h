@@ -17,6 +17,7 @@
 #include "hotstart/column_schema.h"
 #include "hotstart/hotstart.h"
 
+#pragma GCC visibility push(default)
 namespace hotstart {
 namespace detail {
 struct FileState;
@@ -136,3 +137,4 @@ struct BoundProgram {
 Result<BoundProgram> bind_columns(const Program& program, std::span<const ProgramInput> inputs);
 
 }  // namespace hotstart
+#pragma GCC visibility pop

@@ -15,6 +15,7 @@
 #include "hotstart/hotstart.h"
 #include "hotstart/rendezvous.h"
 
+#pragma GCC visibility push(default)
 namespace hotstart {
 namespace detail {
 struct CommunicatorState;
@@ -83,3 +84,4 @@ class Communicator {
 };
 
 }  // namespace hotstart
+#pragma GCC visibility pop

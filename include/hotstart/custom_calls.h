@@ -10,6 +10,7 @@
 #include "hotstart/result.h"
 #include "hotstart/status.h"
 
+#pragma GCC visibility push(default)
 namespace hotstart {
 
 /// Each stage is an XLA_FFI_Handler, cast to `void*`: what XLA_FFI_DEFINE_HANDLER_SYMBOL defines.
@@ -44,3 +45,4 @@ Status register_legacy_target(std::string_view name, void* function, std::string
                               bool is_capturable = false);
 
 }  // namespace hotstart
+#pragma GCC visibility pop

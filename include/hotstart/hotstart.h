@@ -24,6 +24,7 @@
 #include "hotstart/status.h"
 #include "hotstart/types.h"
 
+#pragma GCC visibility push(default)
 namespace hotstart {
 namespace detail {
 
@@ -321,3 +322,4 @@ class Executable {
 };
 
 }  // namespace hotstart
+#pragma GCC visibility pop

@@ -9,6 +9,7 @@
 
 #include "hotstart/result.h"
 
+#pragma GCC visibility push(default)
 namespace hotstart {
 
 /// Where each process leaves a few bytes for the others. It starts empty, and serves one rendezvous.
@@ -30,3 +31,4 @@ struct Rendezvous {
 };
 
 }  // namespace hotstart
+#pragma GCC visibility pop

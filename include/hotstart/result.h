@@ -5,6 +5,7 @@
 
 #include "hotstart/status.h"
 
+#pragma GCC visibility push(default)
 namespace hotstart {
 namespace detail {
 [[noreturn]] void abort_without_value(const Status& status);
@@ -46,3 +47,4 @@ class [[nodiscard]] Result {
 };
 
 }  // namespace hotstart
+#pragma GCC visibility pop

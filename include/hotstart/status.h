@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+#pragma GCC visibility push(default)
 namespace hotstart {
 
 /// Numbered as in PJRT and the XLA FFI, so that a code crosses those boundaries unchanged.
@@ -48,3 +49,4 @@ class [[nodiscard]] Status {
 };
 
 }  // namespace hotstart
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace hotstart {
 
 /// A type of fewer than 8 bits takes one byte in memory, and its bits are the low ones. A Bool's byte holds 0 or 1.
@@ -91,3 +92,4 @@ enum class DispatchMode : uint8_t {
 enum class Calls : uint8_t { Indirect, Direct };
 
 }  // namespace hotstart
+#pragma GCC visibility pop

@@ -64,12 +64,9 @@ Executable compiled(const CommunicatorState& state, const CollectiveText& call) 
   auto& [mutex, programs] = *state.programs;
   const std::scoped_lock lock(mutex);
   if (const auto found = programs.find(text); found != programs.end()) return found->second;
-  Result<Program> program = Program::parse(text, "");
-  const Result<Executable> executable =
-      program.ok() ? Executable::compile(state.device, std::move(program).value()) : program.status();
-  if (!executable.ok()) throw Error(executable.status().code(), executable.status().message());
+  Executable executable = require(Executable::compile(state.device, require(Program::parse(text, ""))));
   if (programs.size() == kMaxPrograms) programs.clear();
-  return programs.emplace(text, executable.value()).first->second;
+  return programs.emplace(text, std::move(executable)).first->second;
 }
 
 /// A refusal here is also a failure on the other ranks.

@@ -44,4 +44,6 @@ Result<void*> find_function(std::string_view symbol) try {
 }  // namespace hotstart
 
 /// XLA's headers declare it, and leave it to the runtime. It is weak so that a program can link XLA too.
-extern "C" [[gnu::weak]] const hotstart::ffi::c::Api* XLA_FFI_GetApi() { return &hotstart::ffi::api(); }
+extern "C" [[gnu::weak, gnu::visibility("default")]] const hotstart::ffi::c::Api* XLA_FFI_GetApi() {
+  return &hotstart::ffi::api();
+}

@@ -129,9 +129,8 @@ Execution detail::launch(const Executable& executable, std::span<const Array> in
   const auto& [device, signature, compiled, ranks] = *Access::state(executable);
   if (compiled.has_collectives() && start.turn == nullptr) {
     if (ranks > 1) invalid({}, "the program is for {} ranks, so each needs a Communicator to run it", ranks);
-    const Result<std::vector<Communicator>> own = Communicator::create(std::array{Access::make<Device>(device)});
-    if (!own.ok()) throw Error(own.status().code(), own.status().message());
-    Turn alone(own.value()[0]);
+    const std::vector<Communicator> own = require(Communicator::create(std::array{Access::make<Device>(device)}));
+    Turn alone(own[0]);
     return launch(executable, inputs, {start.on_this_thread, start.user_data, &alone, start.after});
   }
   check_input_count(signature, inputs.size());

@@ -31,10 +31,7 @@ hal::Timepoint submit(hal::Device& device, const Transfer& transfer) {
   return done;
 }
 
-void finish(const hal::Timepoint& timepoint) {
-  const Status status = timepoint.semaphore->wait(timepoint.value);
-  if (!status.ok()) throw Error(status.code(), status.message());
-}
+void finish(const hal::Timepoint& timepoint) { require(timepoint.semaphore->wait(timepoint.value)); }
 
 /// Another device's buffer, which the host can map, as one that `device` knows.
 hal::Buffer shared_with(hal::Device& device, const hal::Buffer& buffer) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "hotstart/result.h"
 #include "hotstart/status.h"
 
 namespace hotstart {
@@ -45,10 +46,34 @@ template <class... Args>
   throw Error(StatusCode::InvalidArgument, fmt::format(format, std::forward<Args>(args)...), location);
 }
 
+/// Calls `f`, and puts `place` in front of the message of any Error from it.
+template <class F>
+decltype(auto) within(std::string_view place, const F& f) {
+  try {
+    return f();
+  } catch (const Error& error) {
+    throw Error(error.code(), fmt::format("{}: {}", place, error.what()));
+  }
+}
+
+/// Throws "`what`: " and the system's words for the `errno` value `cause`, with the code that fits it.
+[[noreturn]] void fail_with_errno(std::string_view what, int cause);
+
+/// These two throw a failure as an Error.
+void require(const Status& status);
+template <class T>
+T require(Result<T> result) {
+  require(result.status());
+  return std::move(result).value();
+}
+
 [[noreturn]] void broken_invariant(const char* condition, const char* file, int line);
 
 /// The exception in flight, as a value that can cross a thread or a C boundary. Call it only in a catch block.
-Status current_exception_status();
+Status current_exception_status() noexcept;
+
+/// It allocates nothing.
+Status out_of_memory() noexcept;
 
 }  // namespace hotstart
 

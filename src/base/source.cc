@@ -105,15 +105,15 @@ std::string describe(const Source& source, Location location, std::string_view m
   return fmt::format("{}\n{}\n{}^{}", heading, shown, std::string(caret, ' '), origin_note(source, location));
 }
 
-Status current_exception_status(const Source& source) {
+Status current_exception_status(const Source& source) noexcept try {
   try {
     throw;
   } catch (const Error& error) {
     if (error.location().line == 0) return current_exception_status();
     return Status(error.code(), describe(source, error.location(), error.what()));
-  } catch (...) {
-    return current_exception_status();
   }
+} catch (...) {
+  return current_exception_status();
 }
 
 }  // namespace hotstart

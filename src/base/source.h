@@ -44,6 +44,6 @@ std::string describe(const Source& source, Location location, std::string_view m
 
 /// The exception in flight, with its message put through `describe` if it is an Error with a location. Call it only in
 /// a catch block.
-Status current_exception_status(const Source& source);
+Status current_exception_status(const Source& source) noexcept;
 
 }  // namespace hotstart

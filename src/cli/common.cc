@@ -59,10 +59,6 @@ std::vector<Array> decoded(const std::vector<ProgramInput>& inputs) {
 
 }  // namespace
 
-void require(const Status& status) {
-  if (!status.ok()) throw Error(status.code(), status.message());
-}
-
 void print(std::string_view text) {
   if (text.empty()) return;
   if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return;

@@ -13,14 +13,6 @@
 
 namespace hotstart::cli {
 
-/// These two throw a failure as an Error.
-void require(const Status& status);
-template <class T>
-T require(Result<T> result) {
-  require(result.status());
-  return std::move(result).value();
-}
-
 /// Writes to the standard output at once, and throws an Error if that fails.
 void print(std::string_view text);
 

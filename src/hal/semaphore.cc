@@ -88,9 +88,7 @@ Status Semaphore::check_value(uint64_t value) {
                 fmt::format("the semaphore value {} is past the largest, {}", value, kFailureValue - 1));
 }
 
-Semaphore::Semaphore(uint64_t initial) : word_(initial) {
-  if (const Status status = check_value(initial); !status.ok()) throw Error(status.code(), status.message());
-}
+Semaphore::Semaphore(uint64_t initial) : word_(initial) { require(check_value(initial)); }
 
 Semaphore::~Semaphore() {
   // The lock also waits out a signaller whose value the last owner has already seen.

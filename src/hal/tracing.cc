@@ -28,7 +28,7 @@ std::shared_ptr<void> Traces::find_or_trace(std::span<void* const> addresses, Tr
   } catch (...) {
     if (status.ok()) throw;
   }
-  if (!status.ok()) throw Error(status.code(), status.message());
+  require(status);
 
   if (entries_.size() == kCapacity) entries_.pop_back();
   entries_.push_front({{addresses.begin(), addresses.end()}, recording});

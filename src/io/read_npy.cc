@@ -32,16 +32,6 @@ struct Input {
   }
 };
 
-/// Puts `place` before the message of any Error from `f`.
-template <class F>
-auto within(std::string_view place, const F& f) {
-  try {
-    return f();
-  } catch (const Error& error) {
-    throw Error(error.code(), fmt::format("{}: {}", place, error.what()));
-  }
-}
-
 [[noreturn]] void cannot_read(std::error_code cause) {
   StatusCode code = StatusCode::InvalidArgument;
   if (cause == std::errc::no_such_file_or_directory) code = StatusCode::NotFound;

@@ -17,16 +17,6 @@ Status take_status(Failure* failure);
 /// Only in a catch block.
 Failure* current_failure() noexcept;
 
-inline void throw_if_failed(const Status& status) {
-  if (!status.ok()) throw Error(status.code(), status.message());
-}
-
-template <class T>
-T value_or_throw(Result<T> result) {
-  throw_if_failed(result.status());
-  return std::move(result).value();
-}
-
 OwnedText hand_over(std::string text);
 /// For text that outlives the caller's use of it.
 OwnedText lend(Text text);

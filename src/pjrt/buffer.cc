@@ -72,7 +72,7 @@ void from_host(FromHostArgs& args) {
     }
     return Array::from_strided(device, type, args.data, args.byte_strides.span());
   };
-  auto buffer = std::make_unique<Buffer>(value_or_throw(make_array()), memory);
+  auto buffer = std::make_unique<Buffer>(require(make_array()), memory);
   args.done_with_data = new_event(released);
   args.buffer = buffer.release();
 }
@@ -86,7 +86,7 @@ void create_view(CreateViewArgs& args) {
     if (on_delete != nullptr) defer_release([=] { on_delete(data, context); });
   };
   const std::span bytes(args.data, type.bytes());
-  args.buffer = new Buffer(value_or_throw(Array::borrow(memory.holder(), type, bytes, release)), memory);
+  args.buffer = new Buffer(require(Array::borrow(memory.holder(), type, bytes, release)), memory);
 }
 
 void to_host(ToHostArgs& args) {
@@ -103,7 +103,7 @@ void to_host(ToHostArgs& args) {
 }
 
 Buffer* copy_of(const Buffer& buffer, Memory& target) {
-  return new Buffer(value_or_throw(buffer.array().copy_to(target.holder())), target);
+  return new Buffer(require(buffer.array().copy_to(target.holder())), target);
 }
 
 /// An array that is not ready may have no memory yet, so this waits. jaxlib's own wait in the buffer protocol would not
@@ -111,7 +111,7 @@ Buffer* copy_of(const Buffer& buffer, Memory& target) {
 const std::byte* address_of(const Array& array) {
   note_read(array);
   if (!wait_interruptibly(array)) throw Error(StatusCode::Cancelled, "the wait was interrupted by a signal");
-  return value_or_throw(array.view()).data();
+  return require(array.view()).data();
 }
 
 void begin_export(Subject<Buffer>& args) {

@@ -77,7 +77,7 @@ void create_client(ClientCreateArgs& args) {
     for (int left = api::resolve_devices(options.integer("devices", 1)); left > 0; --left)
       add_local_device(*client, nullptr);
   } else {
-    for (const DeviceInfo& gpu : value_or_throw(Device::list(driver))) add_local_device(*client, &gpu);
+    for (const DeviceInfo& gpu : require(Device::list(driver))) add_local_device(*client, &gpu);
   }
 
   const std::string address = options.text("address", "");
@@ -168,7 +168,7 @@ const std::vector<Communicator>& Client::communicators(const Rendezvous& rendezv
   std::vector<Device> opened;
   opened.reserve(local_devices.size());
   for (const DeviceEntry* device : local_devices) opened.push_back(device->open());
-  return communicators_ = value_or_throw(Communicator::create(opened, rendezvous));
+  return communicators_ = require(Communicator::create(opened, rendezvous));
 }
 
 void add_client_functions(Api& api) {

@@ -50,7 +50,7 @@ void add_parts(Compilation& compilation, Client& client, const std::vector<Execu
     for (const Memory* memory : compilation.output_memories)
       part.output_memories.push_back(device.memories[memory->kind]);
     if (!detail::has_collectives(part.executable)) continue;
-    part.communicator = value_or_throw(client.communicators()[device.local_id].subgroup(ranks));
+    part.communicator = require(client.communicators()[device.local_id].subgroup(ranks));
   }
 }
 
@@ -62,7 +62,7 @@ Compiled* compile(Client& client, const Request& request) {
     if (client.device(id).is_local()) devices.push_back(entries.emplace_back(&client.device(id))->open());
   }
   if (entries.empty()) devices.push_back(client.local_devices[0]->open());
-  Program program = value_or_throw(Program::parse(request.program, "<jax>"));
+  Program program = require(Program::parse(request.program, "<jax>"));
   if (program.ranks() != std::ssize(options.devices)) {
     invalid({}, "the program is for {} devices, but is given {}", program.ranks(), options.devices.size());
   }
@@ -70,7 +70,7 @@ Compiled* compile(Client& client, const Request& request) {
   std::string name = detail::Access::state(program)->name;
 
   const std::vector<Executable> executables =
-      value_or_throw(Executable::compile(devices, std::move(program), options.compile));
+      require(Executable::compile(devices, std::move(program), options.compile));
   const auto compilation = std::make_shared<Compilation>(executables[0]);
   compilation->device = entries.empty() ? client.local_devices[0] : entries[0];
   compilation->devices = std::move(entries);
@@ -105,11 +105,11 @@ void load_serialized(DeserializeArgs& args) {
 /// A GPU's program works in the GPU's memory, so what JAX keeps in the host's is copied in and out.
 Array as_input(const Buffer& buffer) {
   if (!buffer.memory->is_offloaded()) return buffer.array();
-  return value_or_throw(buffer.array().copy_to(buffer.memory->device->open()));
+  return require(buffer.array().copy_to(buffer.memory->device->open()));
 }
 
 Buffer* new_output(Array array, Memory& memory) {
-  if (memory.is_offloaded()) array = value_or_throw(array.copy_to(memory.holder()));
+  if (memory.is_offloaded()) array = require(array.copy_to(memory.holder()));
   return new Buffer(std::move(array), memory);
 }
 

@@ -8,7 +8,7 @@ namespace hotstart::pjrt {
 namespace {
 
 Program read_again(const Compilation& compilation) {
-  return value_or_throw(Program::parse(compilation.source->text, compilation.source->name));
+  return require(Program::parse(compilation.source->text, compilation.source->name));
 }
 
 std::string mlir_string(std::string_view text) {
@@ -24,8 +24,8 @@ std::string mlir_string(std::string_view text) {
 /// which make HLO's printer leave its lines as they are.
 std::string listing_of(const Compilation& compilation) {
   const std::string graph =
-      value_or_throw(read_again(compilation)
-                         .emit(Stage::Fused, read_options(compilation.options).compile, compilation.device->hardware));
+      require(read_again(compilation)
+                  .emit(Stage::Fused, read_options(compilation.options).compile, compilation.device->hardware));
   const auto append = [](std::string& list, const std::string& item) { list += (list.empty() ? "" : ", ") + item; };
   std::string parameters, operands, operand_types, results, result_types;
   const Signature& signature = compilation.executable.signature();
@@ -67,7 +67,7 @@ Counted<NamedValue> cost_of(Compiled& compiled) {
   const std::scoped_lock lock(compiled->mutex);
   if (compiled->cost.empty()) {
     const Cost cost =
-        value_or_throw(estimate_cost(read_again(*compiled.compilation), read_options(compiled->options).compile));
+        require(estimate_cost(read_again(*compiled.compilation), read_options(compiled->options).compile));
     const auto figure = [](std::string_view name, double value) {
       NamedValue named{.name = name, .type = NamedValue::Type::Float};
       named.number = static_cast<float>(value);

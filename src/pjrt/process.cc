@@ -79,7 +79,7 @@ struct Process {
 
 void start_tracing() {
   if (const char* path = std::getenv("HOTSTART_TRACE"); path != nullptr && *path != '\0') {
-    throw_if_failed(start_trace());
+    require(start_trace());
     Process& process = Process::get();
     const std::scoped_lock lock(process.mutex);
     process.trace_path = std::filesystem::absolute(path);
@@ -118,7 +118,7 @@ const Device& shared_device(const std::string& name, int index) {
   const std::scoped_lock lock(process.opening);
   if (const auto found = process.devices.find({name, index}); found != process.devices.end()) return found->second;
   api::resolve(CompileOptions());  // A bad setting shows at the first use, whatever that is.
-  Device device = first != nullptr ? detail::open_beside(*first) : value_or_throw(Device::open(name));
+  Device device = first != nullptr ? detail::open_beside(*first) : require(Device::open(name));
   if (process.devices.empty()) start_tracing();
   return process.devices.emplace(std::pair(name, index), std::move(device)).first->second;
 }

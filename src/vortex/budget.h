@@ -27,16 +27,6 @@ template <class... Args>
   throw Error(StatusCode::Unimplemented, fmt::format(format, std::forward<Args>(args)...));
 }
 
-/// Calls `f`, and puts `place` in front of the message of any Error from it.
-template <class F>
-decltype(auto) within(std::string_view place, const F& f) {
-  try {
-    return f();
-  } catch (const Error& error) {
-    throw Error(error.code(), fmt::format("{}: {}", place, error.what()));
-  }
-}
-
 /// A number from the file that counts or skips rows.
 int64_t checked_rows(uint64_t rows);
 void check_nesting(int depth);

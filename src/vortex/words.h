@@ -1,8 +1,8 @@
 #pragma once
 
+#include "base/mapping.h"
 #include "vortex/expression.h"
 #include "vortex/file.h"
-#include "vortex/mapping.h"
 
 namespace hotstart::vortex {
 

@@ -39,9 +39,4 @@ class Capture final : private Tracer {
   std::shared_ptr<Recorded> recorded_;
 };
 
-/// Throws an Error unless it is Ok.
-inline void require(const Status& status) {
-  if (!status.ok()) throw Error(status.code(), status.message());
-}
-
 }  // namespace hotstart::hal::gpu

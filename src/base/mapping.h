@@ -5,9 +5,7 @@
 #include <filesystem>
 #include <span>
 
-#include "vortex/wire.h"
-
-namespace hotstart::vortex {
+namespace hotstart {
 
 int64_t page_size();
 
@@ -47,4 +45,4 @@ class Mapping {
   std::span<std::byte> bytes_;
 };
 
-}  // namespace hotstart::vortex
+}  // namespace hotstart

@@ -1,4 +1,4 @@
-#include "vortex/mapping.h"
+#include "base/mapping.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -6,28 +6,18 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <system_error>
 
-#include "vortex/budget.h"
+#include "base/error.h"
 
-namespace hotstart::vortex {
+namespace hotstart {
 namespace {
 
 constexpr int64_t kHugePage = int64_t{2} << 20;
 
-[[noreturn]] void fail(std::string_view action) {
-  const int error = errno;
-  StatusCode code = StatusCode::InvalidArgument;
-  if (error == ENOENT) code = StatusCode::NotFound;
-  if (error == EACCES) code = StatusCode::PermissionDenied;
-  if (error == ENOMEM || error == EMFILE) code = StatusCode::ResourceExhausted;
-  throw Error(code, fmt::format("cannot {}: {}", action, std::generic_category().message(error)));
-}
-
 std::span<std::byte> map(void* at, int64_t size, int protection, int flags, int descriptor, int64_t offset) {
   if (size == 0) return {};
   void* pages = mmap(at, size, protection, flags, descriptor, offset);
-  if (pages == MAP_FAILED) fail("map it into memory");
+  if (pages == MAP_FAILED) fail_with_errno("cannot map it into memory", errno);
   return {static_cast<std::byte*>(pages), static_cast<size_t>(size)};
 }
 
@@ -38,15 +28,15 @@ int64_t page_size() { return sysconf(_SC_PAGESIZE); }
 // Without O_NONBLOCK, opening a pipe would wait for its writer.
 Descriptor::Descriptor(const std::filesystem::path& path)
     : number_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  if (number_ < 0) fail("open it");
+  if (number_ < 0) fail_with_errno("cannot open it", errno);
 }
 
 Descriptor::~Descriptor() { close(number_); }
 
 int64_t Descriptor::size() const {
   struct stat status{};
-  if (fstat(number_, &status) != 0) fail("read it");
-  if (!S_ISREG(status.st_mode)) damaged("this is no regular file, so it cannot be mapped into memory");
+  if (fstat(number_, &status) != 0) fail_with_errno("cannot read it", errno);
+  if (!S_ISREG(status.st_mode)) invalid({}, "this is no regular file, so it cannot be mapped into memory");
   return status.st_size;
 }
 
@@ -69,4 +59,4 @@ void Mapping::prepare(int64_t size) {
   if (size >= kHugePage) madvise(bytes_.data(), size, MADV_HUGEPAGE);
 }
 
-}  // namespace hotstart::vortex
+}  // namespace hotstart
