@@ -3,6 +3,7 @@
 #include "base/mapping.h"
 #include "vortex/expression.h"
 #include "vortex/file.h"
+#include "vortex/wire.h"
 
 namespace hotstart::vortex {
 
