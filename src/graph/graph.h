@@ -311,6 +311,8 @@ inline bool has_effect(const Op& op) {
   return op.is<Check>() || (op.is<Shard>() && op.results.empty());
 }
 
+inline bool is_control_flow(const Op& op) { return op.is<While>() || op.is<Case>(); }
+
 /// Whether the op stays whole while fusions are formed, with operands that are in memory.
 inline bool is_call_out(const Op& op) {
   return op.is<LibraryCall>() || op.is<CustomCall>() || op.is<Collective>() || op.is<Check>() || op.is<Decode>();

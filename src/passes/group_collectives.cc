@@ -23,13 +23,13 @@ class Grouper {
     std::vector<Op> ops = std::move(region.ops);
     region.ops.clear();
     for (Op& op : ops) {
-      const bool is_control = op.is<While>() || op.is<Case>();
       const bool is_member = op.is<Collective>() && op.as<Collective>()->spec->exchanges[0].may_be_grouped();
       bool follows = false;
       for_each_use(op, [&](Value value) { follows |= is_held_[value.index]; });
       const bool joins = is_member && !follows && spec_.groups == op.as<Collective>()->spec->groups;
       const bool is_held = is_member || follows;
-      if ((!joins && (is_control || has_effect(op))) || (is_held && held_bytes_ + bytes_of(op) > kMaxHeldBytes)) {
+      if ((!joins && (is_control_flow(op) || has_effect(op))) ||
+          (is_held && held_bytes_ + bytes_of(op) > kMaxHeldBytes)) {
         release(region);
       }
       // Ranks that take different branches must still agree on what each launch holds.

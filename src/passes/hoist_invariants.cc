@@ -23,7 +23,7 @@ class Hoister {
     for (const Value parameter : region.parameters) depths_[parameter.index] = depth;
     for (Op& op : region.ops) {
       int target = depth;
-      if (op.is<While>() || op.is<Case>()) {
+      if (is_control_flow(op)) {
         for (Region& inner : op.regions) visit(inner, op.is<While>() ? outermost : depth + 1);
       } else if (!has_effect(op) && !op.is<CustomCall>()) {  // A call may fail, and the loop may never reach it.
         // Values inside a combiner keep depth 0, so only what it captures counts.

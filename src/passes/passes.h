@@ -11,8 +11,7 @@
 namespace hotstart::passes {
 
 inline bool has_control_flow(const graph::Region& region) {
-  return std::ranges::any_of(region.ops,
-                             [](const graph::Op& op) { return op.is<graph::While>() || op.is<graph::Case>(); });
+  return std::ranges::any_of(region.ops, graph::is_control_flow);
 }
 
 /// Whether the op writes into the memory of its first operands.

@@ -30,7 +30,7 @@ class Liveness {
       for (Region& inner : op.regions) needed |= sweep(inner);
       acts |= needed;
       for (const Value result : op.results) needed |= live_[result.index];
-      if (needed && (op.is<While>() || op.is<Case>())) drop_dead_results(op);
+      if (needed && is_control_flow(op)) drop_dead_results(op);
       return !needed;
     });
     return acts;

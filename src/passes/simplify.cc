@@ -35,8 +35,7 @@ class Simplifier {
   Simplifier(Rewriter& r, Op& op, const Options& options) : r_(r), op_(op), options_(options) {}
 
   Rewriter::Replacement run() {
-    if (op_.is<While>() || op_.is<Case>() || op_.is<Check>() || op_.is<CustomCall>() || op_.is<Collective>())
-      return std::nullopt;
+    if (is_control_flow(op_) || op_.is<Check>() || op_.is<CustomCall>() || op_.is<Collective>()) return std::nullopt;
     if (!op_.is<Constant>() && type().elements() == 0) return each_result([&](size_t i) { return zeros(i); });
     const size_t count = op_.results.size();
     if (op_.is<Scatter>() && r_.type(op_.operands.back()).elements() == 0) {

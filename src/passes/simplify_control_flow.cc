@@ -45,9 +45,8 @@ std::optional<int64_t> short_trip_count(const Rewriter& r, const Op& loop) {
 bool is_worth_unrolling(const Region& body, int64_t trips) {
   if (trips <= 1) return true;
   return trips * std::ssize(body.ops) <= kMaxUnrolledOps &&
-         std::none_of(body.ops.begin(), body.ops.end(), [](const Op& op) {
-           return op.is<While>() || op.is<Case>() || op.is<DotGeneral>() || op.is<Scatter>();
-         });
+         std::none_of(body.ops.begin(), body.ops.end(),
+                      [](const Op& op) { return is_control_flow(op) || op.is<DotGeneral>() || op.is<Scatter>(); });
 }
 
 /// Points the users of state that never changes at its initial value. The next sweep rewrites those inside the loop,

@@ -147,7 +147,7 @@ class ChainFinder {
     bool defers_effects = false;
     for (size_t position = first; position <= last; ++position) {
       const Op& op = ops_[position];
-      const bool may_act = has_effect(op) || op.is<While>() || op.is<Case>();
+      const bool may_act = has_effect(op) || is_control_flow(op);
       if (may_act && defers_effects) chain.followers.insert(position);
       if (!chain.followers.contains(position)) continue;
       defers_effects |= may_act;
@@ -491,7 +491,7 @@ void tile_region(Function& function, Region& region, ValueSet& zeros) {
     position = 0;
   }
   for (Op& op : region.ops) {
-    if (!op.is<While>() && !op.is<Case>()) continue;
+    if (!is_control_flow(op)) continue;
     for (Region& inner : op.regions) tile_region(function, inner, zeros);
   }
 }

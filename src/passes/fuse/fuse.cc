@@ -24,7 +24,7 @@ class RegionFuser {
         append(emit_group(roots_, *next++), fused);
       } else if (op.is<Constant>()) {
         if (roots_[op.results[0]].demanded || roots_[op.results[0]].reads > 0) fused.ops.push_back(op);
-      } else if (op.is<While>() || op.is<Case>() || is_call_out(op)) {
+      } else if (is_control_flow(op) || is_call_out(op)) {
         Op copy{op.kind, op.operands, op.results, {}, op.location};
         for (const Region& inner : op.regions) copy.regions.push_back(fuse(inner));
         append(std::move(copy), fused);

@@ -29,7 +29,7 @@ class Grouper {
       const int32_t unit = op.results.empty() ? -1 : roots_[op.results[0]].unit;
       if (unit >= 0) {
         add(unit);
-      } else if (op.is<While>() || op.is<Case>()) {
+      } else if (is_control_flow(op)) {
         open_from_ = position_;
       } else if (is_call_out(op)) {
         for (const Value operand : op.operands) close(group_of(roots_.base(operand)));

@@ -260,7 +260,7 @@ class Partitioner {
         define(op.results[0], Value(), whole(op.results[0]));
       } else if (const auto* shard = op.as<Shard>()) {
         lower_shard(op, *shard);
-      } else if (op.is<While>() || op.is<Case>()) {
+      } else if (is_control_flow(op)) {
         lower_control(op);
       } else if (takes_parts(op)) {
         lower_call_on_parts(op);

@@ -96,7 +96,7 @@ class Propagator {
 
   void visit(const Region& region) {
     for (const Op& op : region.ops) {
-      if (op.is<While>() || op.is<Case>()) {
+      if (is_control_flow(op)) {
         visit_control(op);
       } else if (is_free(op, function_) || op.is<Constant>()) {
         state(op.results[0]).closed = kAll;

@@ -114,8 +114,7 @@ class Widener {
   void widen_op(const Op& op, const Kind& kind) {
     if (op.is<Reduce>() || op.is<ReduceWindow>()) return fold(op);
     if (updates_in_place(op)) return copy_in(may_have_narrow_indices(op) ? Form::Wide : Form::Stored, op);
-    if (op.is<Constant>() || op.is<While>() || op.is<Case>() || op.is<Sort>() || op.is<CustomCall>() ||
-        op.is<Collective>())
+    if (op.is<Constant>() || is_control_flow(op) || op.is<Sort>() || op.is<CustomCall>() || op.is<Collective>())
       return copy_in(Form::Stored, op);
     if (op.is<SelectAndScatter>() || op.is<TopK>()) return copy_in(Form::Wide, op);
     const bool computes = op.is<DotGeneral>() || op.is<Convolution>() || op.is<Cholesky>() || op.is<TriangularSolve>();
