@@ -40,7 +40,7 @@ Collective permutation_of(Dims sources, ElementType element) {
 
 bool can_reduce(ScalarOp op, ElementType element) {
   if (is_complex(element)) return op == ScalarOp::Add;
-  return identity_of(op, ElementType::I32) && has_type(info(op).types, element);
+  return is_monoid(op) && has_type(info(op).types, element);
 }
 
 std::string_view name_of(Exchange::Kind kind) {

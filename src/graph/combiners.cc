@@ -37,7 +37,14 @@ std::optional<ScalarOp> monoid_at(const Region& combiner, size_t position) {
   const ScalarOp scalar_op = op->as<Elementwise>()->op;
   const bool combines = contains(op->operands, combiner.parameters[position]) &&
                         contains(op->operands, combiner.parameters[combiner.results.size() + position]);
-  return combines && identity_of(scalar_op, ElementType::I32) ? std::optional(scalar_op) : std::nullopt;
+  return combines && is_monoid(scalar_op) ? std::optional(scalar_op) : std::nullopt;
+}
+
+bool has_only_monoids(const Region& combiner) {
+  for (size_t position = 0; position < combiner.results.size(); ++position) {
+    if (!monoid_at(combiner, position)) return false;
+  }
+  return true;
 }
 
 std::optional<ScalarOp> extremum_of(const Region& combiner) {

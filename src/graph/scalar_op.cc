@@ -25,8 +25,7 @@ bool takes_complex(ScalarOp op) {
 
 bool is_commutative(ScalarOp op) {
   using enum ScalarOp;
-  return op == Add || op == Multiply || op == Maximum || op == Minimum || op == And || op == Or || op == Xor ||
-         op == Equal || op == NotEqual || op == MulHi;
+  return is_monoid(op) || op == Equal || op == NotEqual || op == MulHi;
 }
 
 std::optional<Scalar> identity_of(ScalarOp op, ElementType type) {

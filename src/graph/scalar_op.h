@@ -130,7 +130,13 @@ bool takes_complex(ScalarOp op);
 /// Whether swapping the two operands keeps the result, but for the bits of a NaN.
 bool is_commutative(ScalarOp op);
 
-/// The element that leaves every other unchanged, for ops that may be reassociated and reordered.
+/// Whether a fold by `op` may be reassociated and reordered.
+constexpr bool is_monoid(ScalarOp op) {
+  using enum ScalarOp;
+  return op == Add || op == Multiply || op == Maximum || op == Minimum || op == And || op == Or || op == Xor;
+}
+
+/// The element that leaves every other unchanged, for an op that `is_monoid`.
 std::optional<Scalar> identity_of(ScalarOp op, ElementType type);
 
 /// Applies `op` to one element, in the thread's subnormal mode, with the bits that kernels give.

@@ -126,10 +126,8 @@ Rewriter::Replacement simplify_combiner(Rewriter& r, Op& op) {
   if (const std::optional<ScalarOp> extremum = extremum_of(combiner); extremum && searches_index(r, op, *extremum)) {
     return find_extremum(r, op, *extremum);
   }
+  if (!has_only_monoids(combiner)) return std::nullopt;
   const size_t count = op.results.size();
-  for (size_t i = 0; i < count; ++i) {
-    if (!monoid_at(combiner, i)) return std::nullopt;
-  }
   Values results;
   for (size_t i = 0; i < count; ++i) {
     results.push_back(

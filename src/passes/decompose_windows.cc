@@ -266,10 +266,8 @@ Values decompose_pooling(Rewriter& r, const Pooling& pooling) {
 Values decompose_reduce_window(Rewriter& r, const Op& op) {
   const size_t count = op.results.size();
   const auto middle = op.operands.begin() + std::ssize(op.results);
-  for (size_t i = 0; i < count; ++i) {
-    if (!monoid_at(op.regions[0], i)) {
-      return decompose_pooling(r, {op, {op.operands.begin(), middle}, {middle, op.operands.end()}});
-    }
+  if (!has_only_monoids(op.regions[0])) {
+    return decompose_pooling(r, {op, {op.operands.begin(), middle}, {middle, op.operands.end()}});
   }
   Values results(count);
   for (size_t i = 0; i < count; ++i) {

@@ -25,11 +25,6 @@ constexpr bool is_bitwise(graph::ScalarOp op) {
   return op == And || op == Or || op == Xor;
 }
 
-constexpr bool is_monoid(graph::ScalarOp op) {
-  using enum graph::ScalarOp;
-  return op == Add || op == Multiply || op == Maximum || op == Minimum || is_bitwise(op);
-}
-
 template <class Visit>
 constexpr void for_each_key(Visit visit) {
   using enum ElementType;
