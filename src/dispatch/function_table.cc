@@ -42,7 +42,7 @@ size_t function_count() { return kFunctionKeys.size(); }
 
 std::string name_of(FunctionId id) {
   const FunctionKey& key = key_of(id);
-  const std::string_view op = op_info(key.op).name;
+  const std::string_view op = info(key.op).name;
   const std::string_view type = hotstart::name_of(key.type);
   const std::string_view to = hotstart::name_of(key.to);
   switch (key.family) {

@@ -6,14 +6,6 @@
 
 namespace hotstart::graph {
 
-std::span<const ScalarOpInfo> scalar_ops() {
-#define HOTSTART_ROW(id, name, operands, types, typing, cost) \
-  ScalarOpInfo{ScalarOp::id, name, operands, types, Typing::typing, cost},
-  static constexpr std::array kTable{HOTSTART_SCALAR_OPS(HOTSTART_ROW)};
-#undef HOTSTART_ROW
-  return kTable;
-}
-
 bool takes_complex(ScalarOp op) {
   using enum ScalarOp;
   static constexpr std::array kOps{Add,   Subtract, Multiply, Divide,    Negate, Abs,     Sign, Maximum, Minimum, Power,

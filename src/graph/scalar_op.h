@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -114,8 +115,13 @@ struct ScalarOpInfo {
   int cost;
 };
 
-std::span<const ScalarOpInfo> scalar_ops();
-inline const ScalarOpInfo& info(ScalarOp op) { return scalar_ops()[static_cast<size_t>(op)]; }
+#define HOTSTART_ROW(id, name, operands, types, typing, cost) \
+  ScalarOpInfo{ScalarOp::id, name, operands, types, Typing::typing, cost},
+inline constexpr std::array kScalarOps{HOTSTART_SCALAR_OPS(HOTSTART_ROW)};
+#undef HOTSTART_ROW
+
+constexpr std::span<const ScalarOpInfo> scalar_ops() { return kScalarOps; }
+constexpr const ScalarOpInfo& info(ScalarOp op) { return kScalarOps[static_cast<size_t>(op)]; }
 
 constexpr bool has_type(TypeSet set, ElementType type) {
   if (type == ElementType::Bool) return (set & kBools) != 0;

@@ -12,7 +12,7 @@ namespace {
 template <FunctionKey Key>
 struct Elementwise {
   static constexpr bool kConverts = Key.family == Family::Convert;
-  static constexpr graph::ScalarOpInfo kOp = op_info(kConverts ? ScalarOp::Convert : Key.op);
+  static constexpr graph::ScalarOpInfo kOp = graph::info(kConverts ? ScalarOp::Convert : Key.op);
   static constexpr int kOperands = kOp.operands;
 
   using Last = TypeOf<Key.type>;

@@ -12,14 +12,6 @@
 
 namespace hotstart::dispatch {
 
-#define HOTSTART_ROW(id, name, operands, types, typing, cost) \
-  graph::ScalarOpInfo{graph::ScalarOp::id, name, operands, graph::types, graph::Typing::typing, cost},
-/// graph::scalar_ops, for constant expressions.
-inline constexpr std::array kScalarOps{HOTSTART_SCALAR_OPS(HOTSTART_ROW)};
-#undef HOTSTART_ROW
-
-constexpr const graph::ScalarOpInfo& op_info(graph::ScalarOp op) { return kScalarOps[static_cast<size_t>(op)]; }
-
 constexpr bool is_bitwise(graph::ScalarOp op) {
   using enum graph::ScalarOp;
   return op == And || op == Or || op == Xor;
@@ -42,7 +34,7 @@ constexpr void for_each_key(Visit visit) {
   }
   for (const ElementType type : kTypes) {
     for (const ElementType to : kTypes) visit({.family = Convert, .type = type, .to = to});
-    for (const graph::ScalarOpInfo& op : kScalarOps) {
+    for (const graph::ScalarOpInfo& op : graph::scalar_ops()) {
       if (op.typing == graph::Typing::Cast || !graph::has_type(op.types, type)) continue;
       visit({Apply, type, op.op});
       if (is_monoid(op.op) || op.op == graph::ScalarOp::Fma) visit({Fold, type, op.op});
