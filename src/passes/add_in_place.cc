@@ -47,12 +47,7 @@ Value add_onto(Rewriter& r, Value base, Value sparse) {
   Values operands = op.operands;
   operands[0] = add_onto(r, base, operands[0]);
   if (op.is<Reshape>()) return r.reshape(operands[0], type.shape);
-  if (op.is<Scatter>()) {
-    const TensorType scalar{type.element, {}};
-    std::vector<Region> sum;
-    sum.push_back(r.region({scalar, scalar}, [&](const Values& two) { return Values{r.apply(ScalarOp::Add, two)}; }));
-    return r.make(op.kind, std::move(operands), {type}, std::move(sum))[0];
-  }
+  if (op.is<Scatter>()) return r.make(op.kind, std::move(operands), {type}, r.combiner(ScalarOp::Add, type.element))[0];
   Values window = operands;
   window.erase(window.begin() + 1);
   const Value old = r.make(DynamicSlice{}, std::move(window), r.type(operands[1]));

@@ -66,7 +66,7 @@ void contract(Function& function) {
     std::optional<Value> result;
     if (op.is(ScalarOp::Add) || op.is(ScalarOp::Subtract)) result = form_fma(r, op);
     if (op.is(ScalarOp::Power)) result = expand_power(r, op);
-    return result ? Rewriter::Replacement(Values{*result}) : std::nullopt;
+    return Rewriter::replacement(result);
   });
 }
 

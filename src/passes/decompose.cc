@@ -166,7 +166,7 @@ bool decompose(Function& function) {
     if (op.is<Concatenate>()) result = concatenate_in_groups(r, op);
     if (op.is<Scatter>()) result = update_known_window(r, op);
     if (op.is<Scatter>() && !result) edited |= expel_partial_windows(r, op);
-    return result ? Rewriter::Replacement(Values{*result}) : std::nullopt;
+    return Rewriter::replacement(result);
   });
   return replaced || edited;
 }

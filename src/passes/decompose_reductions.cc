@@ -143,8 +143,7 @@ bool decompose_reductions(Function& function) {
   return Rewriter::run_on(wanted, function, [](Rewriter& r, Op& op) -> Rewriter::Replacement {
     const std::optional<ScalarOp> monoid = monoid_of(op.regions[0]);
     if (!monoid) return simplify_combiner(r, op);
-    const std::optional<Value> result = cut_into_blocks(r, op, *monoid);
-    return result ? Rewriter::Replacement(Values{*result}) : std::nullopt;
+    return Rewriter::replacement(cut_into_blocks(r, op, *monoid));
   });
 }
 

@@ -169,12 +169,9 @@ Value reduce_by_monoid(Rewriter& r, const Pooling& pooling) {
 
 /// The same monoid over other windows.
 Value reduce_again(Rewriter& r, const Pooling& pooling, ReduceWindow kind, Value input, Dims counts) {
-  const TensorType& scalar = r.type(pooling.initial[0]);
-  std::vector<Region> combiner;
-  combiner.push_back(
-      r.region({scalar, scalar}, [&](const Values& two) { return Values{r.apply(*pooling.monoid, two)}; }));
-  return r.make(std::move(kind), {input, pooling.initial[0]}, {{scalar.element, std::move(counts)}},
-                std::move(combiner))[0];
+  const ElementType element = r.type(pooling.initial[0]).element;
+  return r.make(std::move(kind), {input, pooling.initial[0]}, {{element, std::move(counts)}},
+                r.combiner(*pooling.monoid, element))[0];
 }
 
 /// Drops the ends of a window that only ever hold padding.

@@ -219,12 +219,17 @@ Value Rewriter::transpose(Value value, Dims permutation) {
   return make(Transpose{std::move(permutation)}, {value}, std::move(result));
 }
 
-Value Rewriter::reduce(ScalarOp op, Value input, Value initial, const Dims& dimensions) {
-  const TensorType& scalar = type(initial);
+std::vector<Region> Rewriter::combiner(ScalarOp op, ElementType element) {
+  const TensorType scalar{element, {}};
   std::vector<Region> regions;
   regions.push_back(region({scalar, scalar}, [&](const Values& two) { return Values{apply(op, two)}; }));
-  const TensorType result{scalar.element, pick(shape(input), other_dims(shape(input).size(), dimensions))};
-  return make(Reduce{dimensions}, {input, initial}, {result}, std::move(regions))[0];
+  return regions;
+}
+
+Value Rewriter::reduce(ScalarOp op, Value input, Value initial, const Dims& dimensions) {
+  const ElementType element = type(initial).element;
+  const TensorType result{element, pick(shape(input), other_dims(shape(input).size(), dimensions))};
+  return make(Reduce{dimensions}, {input, initial}, {result}, combiner(op, element))[0];
 }
 
 Region Rewriter::region(const std::vector<TensorType>& parameters, const std::function<Values(const Values&)>& body) {

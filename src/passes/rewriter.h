@@ -24,6 +24,11 @@ class Rewriter {
   using Replacement = std::optional<graph::Values>;
   using Rule = std::function<Replacement(Rewriter&, graph::Op&)>;
 
+  /// For an op with one result.
+  static Replacement replacement(std::optional<graph::Value> value) {
+    return value ? Replacement(graph::Values{*value}) : std::nullopt;
+  }
+
   static void run(graph::Function& function, const Rule& rule);
   /// Shows the rule only the ops that `wanted` picks, and spares the sweep if there is none. Returns whether the rule
   /// replaced any.
@@ -78,13 +83,13 @@ class Rewriter {
   /// `body` takes the region's parameters and returns its results.
   graph::Region region(const std::vector<TensorType>& parameters,
                        const std::function<graph::Values(const graph::Values&)>& body);
+  /// The one region of a reduce or a scatter that folds by `op`.
+  std::vector<graph::Region> combiner(graph::ScalarOp op, ElementType element);
   /// Reduces `dimensions` of `input` by one scalar op.
   graph::Value reduce(graph::ScalarOp op, graph::Value input, graph::Value initial, const Dims& dimensions);
 
   /// Makes a copy of the ops of `region` here, on `arguments`, and returns its results.
   graph::Values inline_region(const graph::Region& region, const graph::Values& arguments);
-  /// Makes the ops that are visited from here on use `to` in place of `from`.
-  void replace(graph::Value from, graph::Value to);
 
  private:
   /// An op that an equal one can share.
@@ -109,6 +114,8 @@ class Rewriter {
 
   void move_types_to(graph::Function& function);
   graph::Value add_value(TensorType type);
+  /// Makes the ops that are visited from here on use `to` in place of `from`.
+  void replace(graph::Value from, graph::Value to);
   void resolve(std::span<graph::Value> values) const;
   void rewrite(graph::Region& region);
   void close_scope(graph::Region& region);

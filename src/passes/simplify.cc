@@ -44,8 +44,7 @@ class Simplifier {
     if (op_.is<Reduce>() && r_.type(input()).elements() == 0) {
       return each_result([&](size_t i) { return r_.broadcast(op_.operands[count + i], {}, type().shape); });
     }
-    const Folded folded = std::visit([&](auto& kind) { return fold(kind); }, op_.kind);
-    return folded ? Rewriter::Replacement(Values{*folded}) : std::nullopt;
+    return Rewriter::replacement(std::visit([&](auto& kind) { return fold(kind); }, op_.kind));
   }
 
  private:

@@ -33,10 +33,8 @@ Value split_along(Rewriter& r, Value value, int64_t dim, int64_t parts, int64_t 
 }
 
 Value scatter_by(Rewriter& r, ScalarOp monoid, IndexingDims dims, Value table, Value indices, Value updates) {
-  const TensorType scalar{r.type(table).element, {}};
-  std::vector<Region> combiner;
-  combiner.push_back(r.region({scalar, scalar}, [&](const Values& two) { return Values{r.apply(monoid, two)}; }));
-  return r.make(Scatter{std::move(dims)}, {table, indices, updates}, {r.type(table)}, std::move(combiner))[0];
+  const TensorType& type = r.type(table);
+  return r.make(Scatter{std::move(dims)}, {table, indices, updates}, {type}, r.combiner(monoid, type.element))[0];
 }
 
 std::optional<Value> split(Rewriter& r, const Op& op) {
@@ -86,10 +84,7 @@ std::optional<Value> split(Rewriter& r, const Op& op) {
 
 bool split_scatters(Function& function) {
   const auto wanted = [](const Op& op) { return op.is<Scatter>(); };
-  return Rewriter::run_on(wanted, function, [](Rewriter& r, Op& op) {
-    const std::optional<Value> result = split(r, op);
-    return result ? Rewriter::Replacement(Values{*result}) : std::nullopt;
-  });
+  return Rewriter::run_on(wanted, function, [](Rewriter& r, Op& op) { return Rewriter::replacement(split(r, op)); });
 }
 
 }  // namespace hotstart::passes

@@ -13,10 +13,8 @@ namespace {
 /// Once a product's result is rounded, `simplify` no longer sees that a transpose follows it.
 void swap_transposed_products(graph::Function& function) {
   const auto wanted = [](const graph::Op& op) { return op.is<graph::Transpose>(); };
-  const bool swapped = Rewriter::run_on(wanted, function, [](Rewriter& r, graph::Op& op) {
-    const std::optional<graph::Value> product = transposed_product(r, op);
-    return product ? Rewriter::Replacement(graph::Values{*product}) : std::nullopt;
-  });
+  const bool swapped = Rewriter::run_on(
+      wanted, function, [](Rewriter& r, graph::Op& op) { return Rewriter::replacement(transposed_product(r, op)); });
   if (swapped) remove_dead_code(function);
 }
 

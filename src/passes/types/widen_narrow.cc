@@ -102,9 +102,7 @@ class Widener {
   void fold(const Op& op) {
     const std::optional<ScalarOp> monoid = monoid_of(op.regions[0]);
     if (!monoid || is_native(element(op.results[0]))) return copy_in(Form::Wide, op);
-    std::vector<Region> regions;
-    regions.push_back(r_.region(types_in(Form::Wide, op.regions[0].parameters),
-                                [&](const Values& two) { return Values{r_.apply(*monoid, two)}; }));
+    std::vector<Region> regions = r_.combiner(*monoid, wide_type(element(op.results[0])));
     const Values results =
         r_.make(op.kind, all_in(Form::Wide, op.operands), types_in(Form::Wide, op.results), std::move(regions));
     define_rounded(op.results[0], {&r_, results[0]});
