@@ -83,7 +83,7 @@ std::optional<Dims> known_integers(const Rewriter& r, Value value) {
 Dims window_of(const Rewriter& r, const Op& op) {
   const IndexingDims& dims = op.as<Scatter>()->dims;
   Dims window(r.shape(op.results[0]).size(), 1);
-  const Dims window_dims = other_dims(window.size(), join({dims.collapsed, dims.operand_batching}));
+  const Dims window_dims = windowed_dims(dims, window.size());
   for (size_t i = 0; i < window_dims.size(); ++i) window[window_dims[i]] = r.shape(op.operands.back())[dims.window[i]];
   return window;
 }

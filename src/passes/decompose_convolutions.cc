@@ -36,12 +36,6 @@ void find_wanted_orders(const Region& region, WantedOrders& orders) {
   }
 }
 
-Dims inverse_of(const Dims& permutation) {
-  Dims inverse(permutation.size());
-  for (size_t i = 0; i < permutation.size(); ++i) inverse[permutation[i]] = static_cast<int64_t>(i);
-  return inverse;
-}
-
 /// The order in which the value's dimensions lie in what it is transposed from.
 Dims order_of(const Rewriter& r, Value value) {
   const Op* op = r.producer_if<Transpose>(value);

@@ -26,10 +26,8 @@ Kind kind_of(const Fft& fft) {
   UNREACHABLE();
 }
 
-int64_t inner_extent(const Dims& shape, size_t axis) { return product(shape) / leading_product(shape, axis + 1); }
-
 bool needs_transposes(const Dims& shape, size_t axis, int64_t length) {
-  const int64_t inner = inner_extent(shape, axis);
+  const int64_t inner = product_after(shape, axis);
   return inner > 1 && (inner < kMinInnerExtent || !library::fft_takes_inner_axis(length));
 }
 
@@ -38,7 +36,7 @@ Values transform_axis(Rewriter& r, Values planes, Kind kind, size_t axis, int64_
   if (length == 1 && (kind == Kind::Forward || kind == Kind::Inverse)) return planes;
   Dims shape = r.shape(planes[0]);
   const int64_t outer = leading_product(shape, axis);
-  const int64_t inner = inner_extent(shape, axis);
+  const int64_t inner = product_after(shape, axis);
   if (needs_transposes(shape, axis, length)) {
     for (Value& plane : planes) plane = r.transpose(r.reshape(plane, {outer, length, inner}), {0, 2, 1});
     planes = transform_axis(r, std::move(planes), kind, 2, length);
@@ -77,8 +75,7 @@ Values decompose_fft(Rewriter& r, const Op& op) {
       return transform_axes(r, op.operands, fft, last_axes);
     }
   }
-  Dims back(rank);
-  for (size_t i = 0; i < rank; ++i) back[permutation[i]] = static_cast<int64_t>(i);
+  const Dims back = inverse_of(permutation);
   Values planes = op.operands;
   for (Value& plane : planes) plane = r.transpose(plane, back);
   planes = transform_axes(r, std::move(planes), fft, axes);

@@ -63,7 +63,7 @@ int64_t block_near(int64_t extent, int64_t target, int64_t multiple) {
 /// The size of the blocks to cut `dim` into, or 0 to leave it whole.
 int64_t block_size(const Dims& shape, size_t dim) {
   const int64_t extent = shape[dim];
-  const int64_t columns = product(shape) / leading_product(shape, dim + 1);
+  const int64_t columns = product_after(shape, dim);
   if (columns == 1) return extent > 2 * kRowBlock ? block_near(extent, kRowBlock, 8) : 0;
   const bool has_few_rows = leading_product(shape, dim) < kMinRowsToDivide;
   if (has_few_rows && columns >= 256 && product(shape) >= kLargeElements && extent >= 4 * kColumnBlock) {
@@ -115,9 +115,8 @@ std::optional<Value> cut_into_blocks(Rewriter& r, const Op& op, ScalarOp monoid)
     shape[dim] += pad.high[dim];
     input = r.make(std::move(pad), {input, neutral(r, monoid, element)}, {element, shape});
   }
-  shape[dim] /= block;
-  shape.insert(shape.begin() + dim + 1, block);
-  return finish(r.reduce(monoid, r.reshape(input, shape), neutral(r, monoid, element), {dim + 1}), {dim});
+  const Value blocks = r.reshape(input, in_blocks(shape, dim, shape[dim] / block, block));
+  return finish(r.reduce(monoid, blocks, neutral(r, monoid, element), {dim + 1}), {dim});
 }
 
 Rewriter::Replacement simplify_combiner(Rewriter& r, Op& op) {

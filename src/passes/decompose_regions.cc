@@ -57,7 +57,7 @@ Value scatter_targets(Rewriter& r, const Op& op) {
     const int64_t dim = dims.indices_batching[i];
     coordinates[dims.operand_batching[i]] = iota(scatter_dims[dim - (dim > dims.index_vector_dim ? 1 : 0)]);
   }
-  const Dims window_dims = other_dims(shape.size(), join({dims.collapsed, dims.operand_batching}));
+  const Dims window_dims = windowed_dims(dims, shape.size());
   for (size_t i = 0; i < window_dims.size(); ++i) {
     coordinates[window_dims[i]] = r.apply(Add, {coordinates[window_dims[i]], iota(dims.window[i])});
   }

@@ -114,13 +114,11 @@ Value reduce_by_scans(Rewriter& r, ScalarOp monoid, Value input, int64_t dim, in
   const Scalar identity = *identity_of(monoid, r.type(input).element);
   const Value fill = r.splat(identity, {});
   Dims flat = r.shape(input);
-  const int64_t count = (flat[dim] - size) / stride + 1;
+  const int64_t count = window_count(flat[dim], size, stride);
   Dims high(flat.size());
   high[dim] = size - flat[dim] % size;
   flat[dim] += high[dim];
-  Dims blocked = flat;
-  blocked[dim] /= size;
-  blocked.insert(blocked.begin() + dim + 1, size);
+  const Dims blocked = in_blocks(flat, dim, flat[dim] / size, size);
   const Value blocks = r.reshape(pad(r, input, fill, Dims(flat.size()), high), blocked);
 
   const Value ends = scan(r, monoid, blocks, identity, dim + 1, true);

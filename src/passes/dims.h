@@ -2,9 +2,9 @@
 
 #include <initializer_list>
 #include <numeric>
+#include <span>
 
-#include "base/types.h"
-#include "base/utility.h"
+#include "graph/graph.h"
 
 namespace hotstart::passes {
 
@@ -36,7 +36,28 @@ inline Dims other_dims(size_t rank, const Dims& taken) {
   return others;
 }
 
+inline Dims inverse_of(const Dims& permutation) {
+  Dims inverse(permutation.size());
+  for (size_t i = 0; i < permutation.size(); ++i) inverse[permutation[i]] = static_cast<int64_t>(i);
+  return inverse;
+}
+
+/// Those of the operand of a gather or a scatter, of this rank, that `dims.window` stands for, in its order.
+inline Dims windowed_dims(const graph::IndexingDims& dims, size_t rank) {
+  return other_dims(rank, join({dims.collapsed, dims.operand_batching}));
+}
+
+/// With the dimension `dim` as two: `count` blocks of `size`.
+inline Dims in_blocks(Dims shape, int64_t dim, int64_t count, int64_t size) {
+  shape[dim] = count;
+  shape.insert(shape.begin() + dim + 1, size);
+  return shape;
+}
+
 /// The product of the first `count` extents.
 inline int64_t leading_product(const Dims& shape, size_t count) { return product({shape.data(), count}); }
+
+/// The product of the extents after that of `dim`.
+inline int64_t product_after(const Dims& shape, size_t dim) { return product(std::span(shape).subspan(dim + 1)); }
 
 }  // namespace hotstart::passes

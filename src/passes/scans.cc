@@ -102,8 +102,8 @@ Value call_scan(Rewriter& r, ScanSpec spec, Value input) {
 Value scan(Rewriter& r, ScalarOp monoid, Value input, Scalar initial, int64_t dim, bool reverse) {
   const Dims& shape = r.shape(input);
   if (const std::optional<ScanSpec::Op> op = library_op(monoid, initial.type)) {
-    const int64_t outer = leading_product(shape, dim);
-    return call_scan(r, {*op, initial, outer, shape[dim], product(shape) / outer / shape[dim], reverse}, input);
+    return call_scan(r, {*op, initial, leading_product(shape, dim), shape[dim], product_after(shape, dim), reverse},
+                     input);
   }
   const Combine combine = [&](const Values& a, const Values& b) { return Values{r.apply(monoid, {a[0], b[0]})}; };
   return scan_in_graph(r, combine, {input}, {r.splat(initial, {})}, dim, reverse)[0];

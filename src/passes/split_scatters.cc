@@ -26,10 +26,7 @@ constexpr int64_t kElementsPerVector = 16;
 
 /// The first `parts` * `each` positions of a dimension, as two dimensions.
 Value split_along(Rewriter& r, Value value, int64_t dim, int64_t parts, int64_t each) {
-  Dims shape = r.shape(value);
-  shape[dim] = each;
-  shape.insert(shape.begin() + dim, parts);
-  return r.reshape(slice_along(r, value, dim, 0, parts * each), std::move(shape));
+  return r.reshape(slice_along(r, value, dim, 0, parts * each), in_blocks(r.shape(value), dim, parts, each));
 }
 
 Value scatter_by(Rewriter& r, ScalarOp monoid, IndexingDims dims, Value table, Value indices, Value updates) {

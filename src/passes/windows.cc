@@ -18,10 +18,8 @@ int64_t dilated(int64_t extent, int64_t dilation) { return extent == 0 ? 0 : (ex
 /// Puts [count, size] in the place of `dim`.
 Value slide(Rewriter& r, Value value, int64_t dim, int64_t size, int64_t stride, int64_t dilation) {
   const int64_t span = dilated(size, dilation);
-  const int64_t count = (r.shape(value)[dim] - span) / stride + 1;
-  TensorType type = r.type(value);
-  type.shape[dim] = count;
-  type.shape.insert(type.shape.begin() + dim + 1, span);
+  const int64_t count = window_count(r.shape(value)[dim], span, stride);
+  const TensorType type{r.type(value).element, in_blocks(r.shape(value), dim, count, span)};
   if (count == 1 || stride == span) {
     value = r.reshape(slice_along(r, value, dim, 0, count * span), type.shape);
   } else {
@@ -71,7 +69,7 @@ Windows windows_of(Rewriter& r, Value padded, const Dims& sizes, const Window& w
     const auto dim = static_cast<int64_t>(i + windows.taps.size());
     const int64_t stride = window.strides[i];
     if (sizes[i] == 1) {
-      windows.value = slice_along(r, windows.value, dim, 0, (r.shape(padded)[i] - 1) / stride + 1, stride);
+      windows.value = slice_along(r, windows.value, dim, 0, window_count(r.shape(padded)[i], 1, stride), stride);
     } else {
       windows.value = slide(r, windows.value, dim, sizes[i], stride, window.window_dilation[i]);
       windows.taps.push_back(dim + 1);
@@ -86,7 +84,7 @@ void check_window_limits(const Op& op, const Dims& shape, const Dims& sizes, con
   for (size_t i = 0; i < shape.size(); ++i) {
     const int64_t padded = window.low[i] + dilated(shape[i], window.base_dilation[i]) + window.high[i];
     const int64_t span = dilated(sizes[i], window.window_dilation[i]);
-    const int64_t count = (padded - span) / window.strides[i] + 1;
+    const int64_t count = window_count(padded, span, window.strides[i]);
     elements *= std::max(static_cast<double>(padded), static_cast<double>(count) * static_cast<double>(span));
   }
   if (elements > static_cast<double>(kMaxElements)) {

@@ -6,6 +6,9 @@
 
 namespace hotstart::passes {
 
+/// How many windows of this span fit in an extent that holds at least one.
+constexpr int64_t window_count(int64_t extent, int64_t span, int64_t stride) { return (extent - span) / stride + 1; }
+
 /// Strides and dilations of 1, and no padding.
 graph::Window plain_window(size_t rank);
 

@@ -251,8 +251,7 @@ class GroupEmitter {
     }
     const bool one_window = std::all_of(scatter_dims.begin(), scatter_dims.end(),
                                         [&](int64_t dim) { return independent[dim] || updates[dim] == 1; });
-    const Dims window_dims =
-        other_dims(shape(scatter.results[0]).size(), join({dims.collapsed, dims.operand_batching}));
+    const Dims window_dims = windowed_dims(dims, shape(scatter.results[0]).size());
     for (size_t i = 0; i < window_dims.size(); ++i) {
       independent[dims.window[i]] = one_window || !contains(dims.index_map, window_dims[i]);
     }
@@ -269,7 +268,7 @@ class GroupEmitter {
     }
     Position to{shape(op.results[0])};
     const IndexingDims& dims = op.as<Scatter>()->dims;
-    const Dims window_dims = other_dims(to.shape.size(), join({dims.collapsed, dims.operand_batching}));
+    const Dims window_dims = windowed_dims(dims, to.shape.size());
     NodeId starts_inside;
     const auto limit = [&](int64_t dim, NodeId start) {
       const int64_t extent = to.shape[dim];

@@ -221,7 +221,7 @@ Coordinates Expressions::indexed_element(const IndexingDims& dims, size_t rank, 
   for (size_t i = 0; i < dims.operand_batching.size(); ++i) {
     result[dims.operand_batching[i]] = index_at.coordinates[dims.indices_batching[i]];
   }
-  const Dims window_dims = other_dims(rank, join({dims.collapsed, dims.operand_batching}));
+  const Dims window_dims = windowed_dims(dims, rank);
   for (size_t i = 0; i < window_dims.size(); ++i) result[window_dims[i]].add(slice[dims.window[i]]);
   return result;
 }

@@ -76,10 +76,8 @@ Value Resharder::pad_to_term(Value value, size_t dimension, const Atoms& atoms) 
 }
 
 Value Resharder::split(Value value, size_t dimension, int64_t parts) const {
-  Dims shape = r_.shape(value);
   const auto d = static_cast<int64_t>(dimension);
-  shape[d] /= parts;
-  shape.insert(shape.begin() + d, parts);
+  const Dims shape = in_blocks(r_.shape(value), d, parts, r_.shape(value)[d] / parts);
   return r_.transpose(r_.reshape(value, shape), join({{d}, other_dims(shape.size(), {d})}));
 }
 

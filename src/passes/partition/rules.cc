@@ -190,7 +190,7 @@ class RuleMaker {
     const IndexingDims& dims = scatter.dims;
     indexing(dims, tables, inputs, sequence(inputs, inputs + 1), divides ? Reduced : Whole);
     // Each rank drops the updates of the rows that it lacks.
-    const Dims windowed = other_dims(rank(0), join({dims.collapsed, dims.operand_batching}));
+    const Dims windowed = windowed_dims(dims, rank(0));
     for (const int64_t d : dims.index_map) {
       const size_t i = std::ranges::find(windowed, d) - windowed.begin();
       if ((i == windowed.size() || shape(inputs + 1)[dims.window[i]] == 1) && can_shift(inputs, d))
@@ -264,7 +264,7 @@ class RuleMaker {
       const size_t k = std::ranges::find(dims.indices_batching, index_batches[i]) - dims.indices_batching.begin();
       k < dims.indices_batching.size() ? link(places(tables, dims.operand_batching[k], linked)) : link(linked, lookups);
     }
-    const Dims windowed = other_dims(rank(tables[0]), join({dims.collapsed, dims.operand_batching}));
+    const Dims windowed = windowed_dims(dims, rank(tables[0]));
     for (size_t i = 0; i < windowed.size(); ++i) {
       if (contains(dims.index_map, windowed[i]) || shape(tables[0])[windowed[i]] != shape(slices[0])[dims.window[i]])
         continue;
