@@ -9,6 +9,7 @@
 #include "passes/library_calls.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
+#include "passes/shape_ops.h"
 #include "passes/windows.h"
 
 namespace hotstart::passes {

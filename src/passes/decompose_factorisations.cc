@@ -11,6 +11,7 @@
 #include "passes/library_calls.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
+#include "passes/shape_ops.h"
 
 namespace hotstart::passes {
 
@@ -28,26 +29,6 @@ constexpr int64_t kMaxTinyElements = 256;
 
 bool is_tiny(bool complex, int64_t n, int64_t elements) {
   return !complex && (n == 1 || (n <= kMaxTinySize && elements <= kMaxTinyElements));
-}
-
-/// Position `index` along `dimension`, which is dropped.
-Value take(Rewriter& r, Value value, size_t dimension, int64_t index) {
-  TensorType type = r.type(value);
-  Slice slice{Dims(type.shape.size(), 0), type.shape, Dims(type.shape.size(), 1)};
-  slice.start[dimension] = index;
-  slice.limit[dimension] = index + 1;
-  type.shape[dimension] = 1;
-  const Value part = r.make(std::move(slice), {value}, type);
-  return r.reshape(part, pick(type.shape, other_dims(type.shape.size(), {static_cast<int64_t>(dimension)})));
-}
-
-/// The inverse of `take`.
-Value stack(Rewriter& r, Values pieces, int64_t dimension) {
-  TensorType type = r.type(pieces[0]);
-  type.shape.insert(type.shape.begin() + dimension, 1);
-  for (Value& piece : pieces) piece = r.reshape(piece, type.shape);
-  type.shape[dimension] = std::ssize(pieces);
-  return r.make(Concatenate{dimension}, std::move(pieces), std::move(type));
 }
 
 /// c - a * b, with the library's rounding.

@@ -4,6 +4,7 @@
 #include "passes/dims.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
+#include "passes/shape_ops.h"
 
 namespace hotstart::passes {
 
@@ -43,13 +44,8 @@ Value scatter_targets(Rewriter& r, const Op& op) {
   Values coordinates(shape.size(), index(r, 0, updates));
   for (int64_t i = 0; i < std::ssize(dims.index_map); ++i) {
     const Value given = r.reshape(op.operands[op.results.size()], with_vector);
-    Slice slice{Dims(with_vector.size()), with_vector, Dims(with_vector.size(), 1)};
-    slice.start[dims.index_vector_dim] = i;
-    slice.limit[dims.index_vector_dim] = i + 1;
-    TensorType type = r.type(given);
-    type.shape[dims.index_vector_dim] = 1;
-    Value start = r.reshape(r.make(std::move(slice), {given}, type), batch);
-    if (type.element == ElementType::U64)
+    Value start = take(r, given, dims.index_vector_dim, i);
+    if (r.type(start).element == ElementType::U64)
       start = r.apply(Minimum, {start, r.splat(Scalar::of<uint64_t>(kMaxElements), batch)});
     coordinates[dims.index_map[i]] = r.broadcast(r.cast(Convert, start, kIndex), scatter_dims, updates);
   }
@@ -79,9 +75,6 @@ Values update_in_order(Rewriter& r, const Region& region, Values results, const 
   const Dims shape = r.shape(results[0]);
   const int64_t count = r.type(targets).elements();
   const auto flat = [&](Value value) { return r.reshape(value, {r.type(value).elements()}); };
-  const auto element = [&](Value vector, Value position) {
-    return r.reshape(r.make(DynamicSlice{}, {vector, position}, {r.type(vector).element, {1}}), {});
-  };
   std::vector<TensorType> types;
   for (Value& result : results) types.push_back(r.type(result = flat(result)));
   std::vector<TensorType> state_types = types;
@@ -89,8 +82,8 @@ Values update_in_order(Rewriter& r, const Region& region, Values results, const 
 
   const auto step = [&](const Values& old, Value position, Value target) {
     Values arguments;
-    for (const Value vector : old) arguments.push_back(element(vector, target));
-    for (const Value update : updates) arguments.push_back(element(flat(update), position));
+    for (const Value vector : old) arguments.push_back(element_at(r, vector, target));
+    for (const Value update : updates) arguments.push_back(element_at(r, flat(update), position));
     Values next = r.inline_region(region, arguments);
     for (size_t i = 0; i < next.size(); ++i) {
       next[i] = r.make(DynamicUpdateSlice{}, {old[i], r.reshape(next[i], {1}), target}, types[i]);
@@ -102,7 +95,7 @@ Values update_in_order(Rewriter& r, const Region& region, Values results, const 
                           [&](const Values& state) { return Values{r.apply(Less, {state.back(), index(r, count)})}; }));
   loop.push_back(r.region(state_types, [&](const Values& state) {
     const Values old(state.begin(), state.end() - 1);
-    const Value target = element(flat(targets), state.back());
+    const Value target = element_at(r, flat(targets), state.back());
     std::vector<Region> branches;
     branches.push_back(r.region({}, [&](const Values&) { return step(old, state.back(), target); }));
     branches.push_back(r.region({}, [&](const Values&) { return Values(old); }));

@@ -10,6 +10,7 @@
 #include "passes/rewriter.h"
 #include "passes/scans.h"
 #include "passes/select_and_scatter.h"
+#include "passes/shape_ops.h"
 #include "passes/windows.h"
 
 namespace hotstart::passes {

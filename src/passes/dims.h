@@ -47,6 +47,9 @@ inline Dims windowed_dims(const graph::IndexingDims& dims, size_t rank) {
   return other_dims(rank, join({dims.collapsed, dims.operand_batching}));
 }
 
+/// The places that `extent` elements span if they are `dilation` apart.
+constexpr int64_t dilated(int64_t extent, int64_t dilation) { return extent == 0 ? 0 : (extent - 1) * dilation + 1; }
+
 /// With the dimension `dim` as two: `count` blocks of `size`.
 inline Dims in_blocks(Dims shape, int64_t dim, int64_t count, int64_t size) {
   shape[dim] = count;

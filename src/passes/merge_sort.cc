@@ -1,4 +1,5 @@
 #include "passes/merge_sort.h"
+#include "passes/shape_ops.h"
 
 #include <functional>
 
@@ -35,9 +36,6 @@ class MergeSort {
   Value index(int64_t value) { return r_.splat(Scalar::of(value), {}); }
   Value add(Value a, Value b) { return r_.apply(Add, {a, b}); }
   Value subtract(Value a, Value b) { return r_.apply(Subtract, {a, b}); }
-  Value element(Value vector, Value position) {
-    return r_.reshape(r_.make(DynamicSlice{}, {vector, position}, {r_.type(vector).element, {1}}), {});
-  }
 
   /// Runs `body` while the first of the state is below `bound`.
   Values loop(int64_t bound, const Values& initial, const std::function<Values(const Values&)>& body) {
@@ -53,7 +51,8 @@ class MergeSort {
 
   Value precedes(Value a, Value b) {
     Values arguments;
-    for (const Value vector : vectors_) arguments.insert(arguments.end(), {element(vector, a), element(vector, b)});
+    for (const Value vector : vectors_)
+      arguments.insert(arguments.end(), {element_at(r_, vector, a), element_at(r_, vector, b)});
     return r_.inline_region(comparator_, arguments)[0];
   }
 
@@ -72,8 +71,8 @@ class MergeSort {
       const Value right = add(middle, subtract(place, left));
 
       // A run that is used up offers its last position again.
-      const Value from_left = element(order, r_.apply(Minimum, {left, subtract(middle, index(1))}));
-      const Value from_right = element(order, r_.apply(Minimum, {right, subtract(end, index(1))}));
+      const Value from_left = element_at(r_, order, r_.apply(Minimum, {left, subtract(middle, index(1))}));
+      const Value from_right = element_at(r_, order, r_.apply(Minimum, {right, subtract(end, index(1))}));
       const Value prefers_right = r_.apply(Or, {r_.apply(Equal, {left, middle}), precedes(from_right, from_left)});
       const Value takes_right = r_.apply(And, {r_.apply(Less, {right, end}), prefers_right});
       const Value taken = r_.reshape(r_.apply(Select, {takes_right, from_right, from_left}), {1});

@@ -6,7 +6,7 @@
 #include "passes/dims.h"
 #include "passes/elementwise_regions.h"
 #include "passes/library_calls.h"
-#include "passes/windows.h"
+#include "passes/shape_ops.h"
 
 namespace hotstart::passes {
 
@@ -45,13 +45,9 @@ Values scan_by_pairs(Rewriter& r, const Combine& combine, const Values& inputs, 
   const Values even = combine(before, every_second(0, evens));
 
   return each([&](size_t i) {
-    TensorType type = r.type(even[i]);
-    Dims merged = type.shape;
+    Dims merged = r.shape(even[i]);
     merged[dim] *= 2;
-    type.shape.insert(type.shape.begin() + dim + 1, 1);
-    const Values halves{r.reshape(even[i], type.shape), r.reshape(shifted(i, 0), type.shape)};
-    type.shape[dim + 1] = 2;
-    return slice_along(r, r.reshape(r.make(Concatenate{dim + 1}, halves, type), merged), dim, 0, shape[dim]);
+    return slice_along(r, r.reshape(stack(r, {even[i], shifted(i, 0)}, dim + 1), merged), dim, 0, shape[dim]);
   });
 }
 

@@ -8,6 +8,7 @@
 
 #include "graph/combiners.h"
 #include "passes/dims.h"
+#include "passes/shape_ops.h"
 #include "passes/windows.h"
 
 namespace hotstart::passes {

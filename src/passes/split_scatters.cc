@@ -9,7 +9,7 @@
 #include "passes/dims.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
-#include "passes/windows.h"
+#include "passes/shape_ops.h"
 
 namespace hotstart::passes {
 

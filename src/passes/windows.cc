@@ -6,14 +6,13 @@
 #include <utility>
 
 #include "passes/dims.h"
+#include "passes/shape_ops.h"
 
 namespace hotstart::passes {
 
 using namespace graph;
 
 namespace {
-
-int64_t dilated(int64_t extent, int64_t dilation) { return extent == 0 ? 0 : (extent - 1) * dilation + 1; }
 
 /// Puts [count, size] in the place of `dim`.
 Value slide(Rewriter& r, Value value, int64_t dim, int64_t size, int64_t stride, int64_t dilation) {
@@ -36,26 +35,6 @@ Value slide(Rewriter& r, Value value, int64_t dim, int64_t size, int64_t stride,
 }  // namespace
 
 Window plain_window(size_t rank) { return {Dims(rank, 1), Dims(rank), Dims(rank), Dims(rank, 1), Dims(rank, 1)}; }
-
-Value pad(Rewriter& r, Value value, Value fill, Dims low, Dims high, Dims interior) {
-  TensorType type = r.type(value);
-  const Dims none(type.shape.size());
-  interior.resize(none.size());
-  if (low == none && high == none && interior == none) return value;
-  for (size_t i = 0; i < none.size(); ++i) type.shape[i] = low[i] + dilated(type.shape[i], interior[i] + 1) + high[i];
-  return r.make(Pad{std::move(low), std::move(high), std::move(interior)}, {value, fill}, std::move(type));
-}
-
-Value slice_along(Rewriter& r, Value value, int64_t dim, int64_t start, int64_t count, int64_t stride) {
-  TensorType type = r.type(value);
-  if (count == type.shape[dim]) return value;
-  Slice slice{Dims(type.shape.size()), type.shape, Dims(type.shape.size(), 1)};
-  slice.start[dim] = start;
-  slice.limit[dim] = start + dilated(count, stride);
-  slice.strides[dim] = count > 1 ? stride : 1;
-  type.shape[dim] = count;
-  return r.make(std::move(slice), {value}, std::move(type));
-}
 
 Value pad_for(Rewriter& r, Value value, Value fill, const Window& window) {
   Dims interior = window.base_dilation;

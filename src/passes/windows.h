@@ -12,13 +12,6 @@ constexpr int64_t window_count(int64_t extent, int64_t span, int64_t stride) { r
 /// Strides and dilations of 1, and no padding.
 graph::Window plain_window(size_t rank);
 
-/// `low` and `high` may be negative, and `interior` empty.
-graph::Value pad(Rewriter& r, graph::Value value, graph::Value fill, Dims low, Dims high, Dims interior = {});
-
-/// `count` elements along one dimension.
-graph::Value slice_along(Rewriter& r, graph::Value value, int64_t dim, int64_t start, int64_t count,
-                         int64_t stride = 1);
-
 /// Dilates and pads `value` as `window` says.
 graph::Value pad_for(Rewriter& r, graph::Value value, graph::Value fill, const graph::Window& window);
 

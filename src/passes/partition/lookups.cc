@@ -1,6 +1,7 @@
 #include "passes/partition/lookups.h"
 
 #include "passes/dims.h"
+#include "passes/shape_ops.h"
 
 namespace hotstart::passes::partitioning {
 namespace {
@@ -27,15 +28,7 @@ Value with_entry(Rewriter& r, Value indices, const IndexingDims& dims, int64_t k
 /// Entry `k` of each vector, without the vectors' dimension.
 Value entry_of(Rewriter& r, Value indices, const IndexingDims& dims, int64_t k) {
   const int64_t along = dims.index_vector_dim;
-  TensorType type = r.type(indices);
-  if (along == type.rank()) return indices;
-  Slice slice{Dims(type.rank(), 0), type.shape, Dims(type.rank(), 1)};
-  slice.start[along] = k;
-  slice.limit[along] = k + 1;
-  type.shape[along] = 1;
-  const Value entry = r.make(slice, {indices}, type);
-  type.shape.erase(type.shape.begin() + along);
-  return r.reshape(entry, type.shape);
+  return along == r.type(indices).rank() ? indices : take(r, indices, along, k);
 }
 
 }  // namespace

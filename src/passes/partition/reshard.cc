@@ -6,6 +6,7 @@
 
 #include "graph/collective.h"
 #include "passes/dims.h"
+#include "passes/shape_ops.h"
 
 namespace hotstart::passes::partitioning {
 
@@ -46,7 +47,7 @@ Value Resharder::offset(const Atoms& atoms, int64_t step) const {
   }
   const Value offsets =
       r_.make(Constant{std::make_shared<const std::vector<std::byte>>(std::move(table))}, {}, {index, {grid_.ranks()}});
-  return r_.reshape(r_.make(DynamicSlice{}, {offsets, rank_}, {index, {1}}), {});
+  return element_at(r_, offsets, rank_);
 }
 
 Value Resharder::zeros(const TensorType& type) const {

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "passes/dims.h"
-#include "passes/windows.h"
+#include "passes/shape_ops.h"
 
 namespace hotstart::passes {
 
@@ -16,19 +16,12 @@ constexpr int64_t kMaxUses = 16;
 
 /// Along a new dimension.
 Expr stack(Expr first, Expr second, int64_t dim) {
-  Rewriter& r = *first.r;
-  Dims shape = first.shape();
-  shape.insert(shape.begin() + dim, 1);
-  const Values halves{r.reshape(first.value, shape), r.reshape(second.value, shape)};
-  shape[dim] = 2;
-  return {&r, r.make(Concatenate{dim}, halves, {first.element(), shape})};
+  return {first.r, passes::stack(*first.r, {first.value, second.value}, dim)};
 }
 
 /// The inverse of `stack`.
 ComplexExpr unstack(Expr both, int64_t dim) {
-  Rewriter& r = *both.r;
-  const Dims shape = pick(both.shape(), other_dims(both.shape().size(), {dim}));
-  const auto half = [&](int64_t i) { return Expr{&r, r.reshape(slice_along(r, both.value, dim, i, 1), shape)}; };
+  const auto half = [&](int64_t i) { return Expr{both.r, take(*both.r, both.value, dim, i)}; };
   return {half(0), half(1)};
 }
 
