@@ -3,6 +3,7 @@
 #include <initializer_list>
 #include <numeric>
 #include <span>
+#include <utility>
 
 #include "graph/graph.h"
 
@@ -40,6 +41,13 @@ inline Dims inverse_of(const Dims& permutation) {
   Dims inverse(permutation.size());
   for (size_t i = 0; i < permutation.size(); ++i) inverse[permutation[i]] = static_cast<int64_t>(i);
   return inverse;
+}
+
+/// The permutation that transposes each matrix of a batch.
+inline Dims swap_of_last_two(size_t rank) {
+  Dims swap = sequence(rank);
+  std::swap(swap[rank - 2], swap.back());
+  return swap;
 }
 
 /// Those of the operand of a gather or a scatter, of this rank, that `dims.window` stands for, in its order.

@@ -9,6 +9,14 @@
 
 namespace hotstart::passes {
 
+/// Whether a factorisation or a solve is written out as core ops, which can run inside a loop's kernel. The ops grow
+/// with the cube of the size `n`, and with many `elements` in all, the library's vectors are worth more.
+constexpr bool is_tiny_matrix(bool complex, int64_t n, int64_t elements) {
+  constexpr int64_t kMaxSize = 6;
+  constexpr int64_t kMaxElementsInAll = 256;
+  return !complex && (n == 1 || (n <= kMaxSize && elements <= kMaxElementsInAll));
+}
+
 /// Calls the routine. Its first results take `shapes`; any others are its scratch memory, and are not returned.
 inline graph::Values call_library(Rewriter& r, library::Routine routine, graph::Values operands,
                                   const std::vector<Dims>& shapes) {
