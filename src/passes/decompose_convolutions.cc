@@ -8,6 +8,7 @@
 #include "passes/dims.h"
 #include "passes/library_calls.h"
 #include "passes/passes.h"
+#include "passes/products.h"
 #include "passes/rewriter.h"
 #include "passes/shape_ops.h"
 #include "passes/windows.h"
@@ -108,14 +109,12 @@ class Decomposer {
            wanted_order_ == sequence(rank_);
   }
 
-  /// The sum runs in the result's type, unless that would round or truncate the operands. Integers so narrow that
-  /// floats hold all their sums exactly run as floats.
+  /// Integers so narrow that floats hold all their sums exactly run as floats.
   void choose_type() {
-    element_ = result_.element;
+    element_ = sum_type(r_, op_);
     int bits = std::bit_width(static_cast<uint64_t>(terms() - 1));
     for (const Value operand : op_.operands) {
       const ElementType element = r_.type(operand).element;
-      if (is_float(element) && (!is_float(element_) || element == ElementType::F64)) element_ = element;
       bits += bit_width(element) - (is_signed(element) ? 1 : 0);
       if (result_.element == ElementType::Bool && element != ElementType::Bool) bits += 64;
     }

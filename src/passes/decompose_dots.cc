@@ -4,6 +4,7 @@
 #include "passes/dims.h"
 #include "passes/library_calls.h"
 #include "passes/passes.h"
+#include "passes/products.h"
 #include "passes/rewriter.h"
 
 namespace hotstart::passes {
@@ -29,29 +30,6 @@ struct StridedView {
   Dims strides;
   std::optional<ElementType> stored;  // The type of those in `base`, if they have been widened since.
 };
-
-/// The narrow value that the matrix product could read in place of a wide one, and the type that its bits have.
-struct Widening {
-  Value source;
-  ElementType stored;
-};
-
-std::optional<Widening> as_widening(const Rewriter& r, Value value) {
-  const auto operand_of = [&](Value result, ScalarOp op, size_t index = 0) {
-    const Op* producer = result.valid() ? r.producer(result) : nullptr;
-    return producer != nullptr && producer->is(op) ? producer->operands[index] : Value();
-  };
-  const ElementType element = r.type(value).element;
-  if (const Value source = operand_of(value, ScalarOp::Convert); source.valid()) {
-    if (library::can_widen(r.type(source).element, element)) return Widening{source, r.type(source).element};
-  }
-  // This is how `lower_types` widens a bf16.
-  const Value shifted = operand_of(value, ScalarOp::Bitcast);
-  const Value bits = operand_of(operand_of(shifted, ScalarOp::ShiftLeft), ScalarOp::Convert);
-  if (element != ElementType::F32 || !bits.valid() || r.type(bits).element != ElementType::U16) return std::nullopt;
-  const std::optional<Scalar> shift = r.splat_of(operand_of(shifted, ScalarOp::ShiftLeft, 1));
-  return shift && shift->bits == 16 ? std::optional(Widening{bits, ElementType::BF16}) : std::nullopt;
-}
 
 /// The strides of the same elements under another shape, if there are any.
 std::optional<Dims> reshape_strides(const Dims& from, const Dims& strides, const Dims& to) {
@@ -198,13 +176,8 @@ Value multiply_and_sum(Rewriter& r, Factor a, Factor b, const TensorType& result
 
 Value decompose_dot(Rewriter& r, const Op& op) {
   const DotGeneral& dot = *op.as<DotGeneral>();
-  TensorType result = r.type(op.results[0]);
-  const ElementType wanted = result.element;
-  // The sum runs in the result's type, unless that would round or truncate the operands.
-  for (const Value operand : op.operands) {
-    const ElementType element = r.type(operand).element;
-    if (is_float(element) && (!is_float(result.element) || element == ElementType::F64)) result.element = element;
-  }
+  const ElementType wanted = r.type(op.results[0]).element;
+  const TensorType result{sum_type(r, op), r.shape(op.results[0])};
   const Value lhs = r.cast(ScalarOp::Convert, op.operands[0], result.element);
   const Value rhs = r.cast(ScalarOp::Convert, op.operands[1], result.element);
   const Factor a{lhs, dot.lhs_batching, other_dims(r.shape(lhs).size(), join({dot.lhs_batching, dot.lhs_contracting})),

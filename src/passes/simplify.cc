@@ -7,8 +7,8 @@
 #include "graph/combiners.h"
 #include "passes/dims.h"
 #include "passes/passes.h"
+#include "passes/products.h"
 #include "passes/rewriter.h"
-#include "passes/transposed_product.h"
 
 namespace hotstart::passes {
 

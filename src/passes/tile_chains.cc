@@ -14,6 +14,7 @@
 #include "passes/dims.h"
 #include "passes/partition/rules.h"
 #include "passes/passes.h"
+#include "passes/products.h"
 #include "passes/rewriter.h"
 
 namespace hotstart::passes {
@@ -223,9 +224,8 @@ class ChainFinder {
       const Op& op = ops_[made->by];
       const bool is_inside = chain.members.contains(made->by) || (is_cheap(op) && made->users.size() == 1);
       if (!is_inside || made->is_result || contains(chain.outputs, value)) break;
-      // A product may read through a view, and through a widening, which for a bf16 is all three of these.
-      const bool widens = op.is(ScalarOp::Convert) || op.is(ScalarOp::ShiftLeft) || op.is(ScalarOp::Bitcast);
-      if (!is_view(op) && !widens) return function_.type(value).bytes();
+      // A product may read through these.
+      if (!is_view(op) && !may_widen(op)) return function_.type(value).bytes();
       value = op.operands[0];
     }
     return 0;

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "passes/passes.h"
-#include "passes/transposed_product.h"
+#include "passes/products.h"
 #include "passes/types/narrow_numbers.h"
 
 namespace hotstart::passes {
