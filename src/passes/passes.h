@@ -72,6 +72,7 @@ bool decompose_regions(graph::Function& function);
 bool add_in_place(graph::Function& function);
 
 /// Runs each chain of ops around a very large product as a loop over tiles that fit in the cache. Changes rounding.
+/// It is in tile/.
 bool tile_chains(graph::Function& function);
 
 /// Cuts a scatter of many sums into parts, each with a table of its own, for threads to divide. Changes rounding.
