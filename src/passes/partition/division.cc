@@ -27,6 +27,30 @@ void drop_stranded(Division& division, const Rule& rule, const Grid& grid) {
 
 }  // namespace
 
+Division project(const Layout& layout, const Rule::Tensor& tensor, const Rule& rule, const Grid& grid) {
+  Division division(rule.factors.size());
+  for (size_t d = 0; d < tensor.dimensions.size(); ++d) {
+    auto atom = layout.dimensions[d].begin();
+    for (const int64_t factor : tensor.dimensions[d]) {
+      int64_t left = rule.factors[factor].size;
+      for (; atom != layout.dimensions[d].end() && left % grid.size(*atom) == 0; left /= grid.size(*atom++)) {
+        division[factor].push_back(*atom);
+      }
+      if (left != 1) break;
+    }
+  }
+  return division;
+}
+
+Atoms unproject(const Division& division, const Dims& factors, const Rule& rule, const Grid& grid) {
+  Atoms atoms;
+  for (const int64_t factor : factors) {
+    atoms.insert(atoms.end(), division[factor].begin(), division[factor].end());
+    if (grid.size(division[factor]) != rule.factors[factor].size) break;
+  }
+  return atoms;
+}
+
 Division choose_division(const Rule& rule, std::span<const Layout* const> layouts, AtomSet taken, bool may_reduce,
                          const graph::Function& function, const Grid& grid) {
   const size_t factors = rule.factors.size();

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "passes/dims.h"
-#include "passes/partition/rules.h"
+#include "passes/partition/division.h"
 
 namespace hotstart::passes::partitioning {
 namespace {

@@ -43,12 +43,4 @@ void shorten(graph::OpKind& kind, const Dims& shape);
 /// For values of one shape that should be divided alike.
 Rule rule_for_alike(const graph::Values& values, const graph::Function& function);
 
-/// By factor.
-using Division = std::vector<Atoms>;
-
-/// The atoms of `layout` by the factors that they divide, as far as those can take them.
-Division project(const Layout& layout, const Rule::Tensor& tensor, const Rule& rule, const Grid& grid);
-/// The atoms of a dimension. A factor counts only if those before it are divided down to 1.
-Atoms unproject(const Division& division, const Dims& factors, const Rule& rule, const Grid& grid);
-
 }  // namespace hotstart::passes::partitioning
