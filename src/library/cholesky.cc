@@ -8,16 +8,15 @@
 #include <algorithm>
 #include <limits>
 
+#include "library/factorisation.h"
 #include "library/share.h"
 #include "library/substitution_kernels.h"
 
 namespace hotstart::library {
 namespace {
 
-// In multiply-adds of a matrix product.
-constexpr double kMinWorkPerThread = 200e3;
-constexpr double kWorkPerElement = 32;
-constexpr int64_t kPartsPerWorker = 4;
+using namespace factorisation;
+
 constexpr int64_t kColumnUnit = 64;  // Whole tiles of substitution.
 
 /// Clears the other triangle of a dense factor, in the rows [begin, end), and fills its own with NaN if it has failed.

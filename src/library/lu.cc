@@ -2,17 +2,14 @@
 
 #include <fmt/format.h>
 
+#include "library/factorisation.h"
 #include "library/lu_kernels.h"
 #include "library/share.h"
-#include "library/substitution_kernels.h"
 
 namespace hotstart::library {
 namespace {
 
-// In multiply-adds of a matrix product.
-constexpr double kMinWorkPerThread = 200e3;
-constexpr double kWorkPerElement = 32;
-constexpr int64_t kPartsPerWorker = 4;
+using namespace factorisation;
 
 template <class T>
 void factor(const LuSpec& spec, const Call& call) {

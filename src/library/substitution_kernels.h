@@ -7,9 +7,6 @@
 
 namespace hotstart::library {
 
-/// A batch that is cut at multiples of this leaves no vector partly filled.
-constexpr int64_t kBatchLanes = 16;
-
 /// For matrices of up to kSubstitutionBlock rows, on the calling thread. In all of them an element is its right-hand
 /// side, less each term in the order of solving by a fused multiply-add, divided by the diagonal. So they all give the
 /// same bits, and the choice between them may depend on the machine.

@@ -6,17 +6,16 @@
 
 #include <algorithm>
 
+#include "library/factorisation.h"
 #include "library/share.h"
 #include "library/substitution_kernels.h"
 
 namespace hotstart::library {
 namespace {
 
-// In multiply-adds of a matrix product.
-constexpr double kMinWorkPerThread = 200e3;
-constexpr double kWorkPerElement = 32;
-constexpr double kWorkPerCoefficient = 8;
-constexpr int64_t kPartsPerWorker = 4;
+using namespace factorisation;
+
+constexpr double kWorkPerCoefficient = 8;  // In the units of kWorkPerElement.
 
 /// Columns are divided at whole tiles of the matrix product.
 constexpr int64_t kColumnUnitBytes = 256;
