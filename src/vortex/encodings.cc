@@ -1,4 +1,4 @@
-// The table of encodings, and those that apply to every type.
+// The search for an encoding, and those that apply to every type or hold others.
 
 #include "vortex/encodings.h"
 
@@ -116,48 +116,29 @@ Array decode_sparse(const Encoded& in) {
   return {patched(&Array::values), patched(&Array::cleared), patched(&Array::validity)};
 }
 
-struct Decoder {
-  std::string_view id;
-  int kinds;             // Of the types that it can hold.
-  size_t most_children;  // One that a later writer adds may change the values, so it is not skipped.
-  Array (*decode)(const Encoded&);
-};
-
-constexpr int kAny = ~Type::kOther, kNumbers = Type::kInteger | Type::kHalf | Type::kFloat;
+constexpr int kAny = ~Type::kOther;
 constexpr size_t kMany = SIZE_MAX;
 
 constexpr auto kDecoders = std::to_array<Decoder>({
-    {"fastlanes.bitpacked", Type::kInteger, 4, decode_bit_packed},
-    {"fastlanes.delta", Type::kInteger, 3, decode_delta},
-    {"fastlanes.for", Type::kInteger, 1, decode_frame_of_reference},
-    {"fastlanes.rle", kNumbers, 3, decode_rle},
-    {"vortex.alp", Type::kFloat, 4, decode_alp},
-    {"vortex.alprd", Type::kFloat, 5, decode_alp_rd},
-    {"vortex.bool", Type::kBool, 1, decode_bool},
-    {"vortex.bytebool", Type::kBool, 1, decode_byte_bool},
     {"vortex.chunked", kAny, kMany, decode_chunked},
     {"vortex.constant", kAny, 0, decode_constant},
-    {"vortex.datetimeparts", Type::kExtension, 3, decode_date_time_parts},
-    {"vortex.decimal", Type::kDecimal, 1, decode_decimal},
-    {"vortex.decimal_byte_parts", Type::kDecimal, 4, decode_decimal_parts},
     {"vortex.dict", kAny, 2, decode_dictionary},
     {"vortex.ext", Type::kExtension, 1, decode_extension},
     {"vortex.fixed_size_list", Type::kList, 2, decode_list},
-    {"vortex.fsst", Type::kString, 3, decode_fsst},
     {"vortex.masked", kAny, 2, decode_masked},
     {"vortex.null", Type::kNull, 0, decode_null},
-    {"vortex.onpair", Type::kString, 5, decode_onpair},
-    {"vortex.pco", kNumbers, 1, decode_pco},
-    {"vortex.primitive", kNumbers, 1, decode_primitive},
     {"vortex.runend", kAny, 2, decode_run_end},
-    {"vortex.sequence", Type::kInteger, 0, decode_sequence},
     {"vortex.sparse", kAny, 3, decode_sparse},
     {"vortex.struct", Type::kStruct, kMany, decode_struct},
-    {"vortex.varbin", Type::kString, 2, decode_varbin},
-    {"vortex.varbinview", Type::kString, 1, decode_varbin_view},
-    {"vortex.zigzag", Type::kInteger, 1, decode_zigzag},
-    {"vortex.zstd", kNumbers | Type::kString, 1, decode_zstd},
 });
+
+const Decoder& decoder_of(std::string_view id) {
+  for (const std::span<const Decoder> family :
+       {number_decoders(), std::span<const Decoder>(kDecoders), string_decoders(), host_decoders()}) {
+    if (const auto found = std::ranges::find(family, id, &Decoder::id); found != family.end()) return *found;
+  }
+  unsupported("the encoding '{}' is not supported", id);
+}
 
 }  // namespace
 
@@ -165,12 +146,11 @@ Array decode(const ArrayNode& node, const Type& type, int64_t rows, Reading& rea
   if (rows > kMaxRows / std::max<int64_t>(type.elements, 1))
     damaged("{} has more elements than the limit of {}", node.id, kMaxRows);
   if (rows == 0) return all_null(type, 0);
-  const auto decoder = std::ranges::find(kDecoders, node.id, &Decoder::id);
-  if (decoder == kDecoders.end()) unsupported("the encoding '{}' is not supported", node.id);
-  if ((decoder->kinds & type.kind) == 0) damaged("{} cannot hold values of this type", node.id);
-  if (node.children.size() > decoder->most_children)
+  const Decoder& decoder = decoder_of(node.id);
+  if ((decoder.kinds & type.kind) == 0) damaged("{} cannot hold values of this type", node.id);
+  if (node.children.size() > decoder.most_children)
     unsupported("{} with {} children is not supported", node.id, node.children.size());
-  Array array = within(node.id, [&] { return decoder->decode({node, type, rows, reading}); });
+  Array array = within(node.id, [&] { return decoder.decode({node, type, rows, reading}); });
   INVARIANT(array.rows() == rows && array.cleared.rows == rows * type.elements && array.cleared->type == type.element);
   return array;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Turns serialized arrays into expressions. Each encoding is a function here, and a row of the table in encodings.cc.
+// Turns serialized arrays into expressions. Each encoding is a function, and a row of the table in its file.
 // It checks every size and width that a kernel or the host will rely on.
 
 #include <cstdint>
@@ -45,6 +45,20 @@ struct Encoded {
   Array scalar(Bytes message, int64_t count) const;
 };
 
+struct Decoder {
+  std::string_view id;
+  int kinds;             // Of the types that it can hold.
+  size_t most_children;  // One that a later writer adds may change the values, so it is not skipped.
+  Array (*decode)(const Encoded&);
+};
+
+constexpr int kNumbers = Type::kInteger | Type::kHalf | Type::kFloat;
+
+// One family a file.
+std::span<const Decoder> number_decoders();
+std::span<const Decoder> host_decoders();
+std::span<const Decoder> string_decoders();
+
 /// Its indices are the child at some position, and its values the next one.
 struct Patches {
   Expression keys;
@@ -59,20 +73,6 @@ Patches read_patches(const Encoded& in, const Message& metadata, size_t first_ch
 
 /// A number in two's complement, as a decimal of `type`.
 uint64_t decimal_bits(Bytes number, ElementType type);
-
-Array decode_primitive(const Encoded& in);
-Array decode_bool(const Encoded& in);
-Array decode_byte_bool(const Encoded& in);
-Array decode_bit_packed(const Encoded& in);
-Array decode_frame_of_reference(const Encoded& in);
-Array decode_zigzag(const Encoded& in);
-Array decode_sequence(const Encoded& in);
-Array decode_rle(const Encoded& in);
-Array decode_alp(const Encoded& in);
-Array decode_alp_rd(const Encoded& in);
-Array decode_date_time_parts(const Encoded& in);
-Array decode_decimal(const Encoded& in);
-Array decode_decimal_parts(const Encoded& in);
 
 // inflate.cc
 
@@ -100,16 +100,8 @@ struct ZstdFrames {
   int64_t size = 0;
 };
 
-Array decode_zstd(const Encoded& in);
-Array decode_pco(const Encoded& in);
-Array decode_delta(const Encoded& in);
-
 // strings.cc
 
-Array decode_varbin(const Encoded& in);
-Array decode_varbin_view(const Encoded& in);
-Array decode_fsst(const Encoded& in);
-Array decode_onpair(const Encoded& in);
 Array decode_zstd_strings(const Encoded& in);
 
 }  // namespace hotstart::vortex

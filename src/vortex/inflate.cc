@@ -3,6 +3,7 @@
 #include <zstd.h>
 
 #include <algorithm>
+#include <array>
 #include <memory>
 
 #include "vortex/encodings.h"
@@ -44,47 +45,6 @@ void undo_deltas(std::span<const uint64_t> bases, std::span<const uint64_t> delt
       const unsigned index = 128 * (field % 8) + 16 * reverse_three_bits(field / 8) + lane;
       out[64 * (index % 16) + 8 * reverse_three_bits(index / 16 % 8) + index / 128] = sum += deltas[index];
     }
-  }
-}
-
-}  // namespace
-
-Array on_host(const Encoded& in, const Expression& validity,
-              std::function<void(const ValidRows& valid, std::span<std::byte> out)> inflate) {
-  const ElementType type = in.type.element;
-  Budget& budget = in.reading.budget;
-  budget.spend(in.rows * size_of(type));
-  const Expression values =
-      inflated(type, in.rows, [=, &budget, id = in.node.id, inflate = std::move(inflate)](std::span<std::byte> out) {
-        const ValidRows valid = valid_rows(validity, budget);
-        within(id, [&] { inflate(valid, out.first(valid.count * size_of(type))); });
-        with_type(type, [&]<class T>(T) { spread<T>(valid, out.data()); });
-      });
-  return {values, values, validity};
-}
-
-ZstdFrames::ZstdFrames(const Encoded& in) {
-  const Message metadata = in.metadata();
-  size_t next = 0;
-  if (metadata.number(1) != 0) dictionary = in.buffer(next++);
-  for (const Bytes frame : metadata.repeated(2)) {
-    frames.push_back(in.buffer(next++));
-    sizes.push_back(Message(frame).rows(1));
-    in.reading.budget.spend(sizes.back() + std::ssize(frames.back()) + std::ssize(dictionary));
-    size += sizes.back();
-  }
-}
-
-void ZstdFrames::inflate(std::span<std::byte> out) const {
-  if (std::ssize(out) != size) damaged("its frames hold {} bytes, but its rows need {}", size, out.size());
-  const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(), ZSTD_freeDCtx);
-  if (!context) throw std::bad_alloc();
-  for (size_t i = 0; i < frames.size(); ++i) {
-    const size_t result = ZSTD_decompress_usingDict(context.get(), out.data(), sizes[i], frames[i].data(),
-                                                    frames[i].size(), dictionary.data(), dictionary.size());
-    if (ZSTD_isError(result) != 0) damaged("frame {} is damaged: {}", i, ZSTD_getErrorName(result));
-    if (std::cmp_not_equal(result, sizes[i])) damaged("frame {} holds {} bytes, not {}", i, result, sizes[i]);
-    out = out.subspan(result);
   }
 }
 
@@ -139,5 +99,54 @@ Array decode_delta(const Encoded& in) {
   };
   return with_nulls(slice(inflated(in.type.element, count, inflate), offset, in.rows), in.validity(2));
 }
+
+constexpr auto kDecoders = std::to_array<Decoder>({
+    {"fastlanes.delta", Type::kInteger, 3, decode_delta},
+    {"vortex.pco", kNumbers, 1, decode_pco},
+    {"vortex.zstd", kNumbers | Type::kString, 1, decode_zstd},
+});
+
+}  // namespace
+
+Array on_host(const Encoded& in, const Expression& validity,
+              std::function<void(const ValidRows& valid, std::span<std::byte> out)> inflate) {
+  const ElementType type = in.type.element;
+  Budget& budget = in.reading.budget;
+  budget.spend(in.rows * size_of(type));
+  const Expression values =
+      inflated(type, in.rows, [=, &budget, id = in.node.id, inflate = std::move(inflate)](std::span<std::byte> out) {
+        const ValidRows valid = valid_rows(validity, budget);
+        within(id, [&] { inflate(valid, out.first(valid.count * size_of(type))); });
+        with_type(type, [&]<class T>(T) { spread<T>(valid, out.data()); });
+      });
+  return {values, values, validity};
+}
+
+ZstdFrames::ZstdFrames(const Encoded& in) {
+  const Message metadata = in.metadata();
+  size_t next = 0;
+  if (metadata.number(1) != 0) dictionary = in.buffer(next++);
+  for (const Bytes frame : metadata.repeated(2)) {
+    frames.push_back(in.buffer(next++));
+    sizes.push_back(Message(frame).rows(1));
+    in.reading.budget.spend(sizes.back() + std::ssize(frames.back()) + std::ssize(dictionary));
+    size += sizes.back();
+  }
+}
+
+void ZstdFrames::inflate(std::span<std::byte> out) const {
+  if (std::ssize(out) != size) damaged("its frames hold {} bytes, but its rows need {}", size, out.size());
+  const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(), ZSTD_freeDCtx);
+  if (!context) throw std::bad_alloc();
+  for (size_t i = 0; i < frames.size(); ++i) {
+    const size_t result = ZSTD_decompress_usingDict(context.get(), out.data(), sizes[i], frames[i].data(),
+                                                    frames[i].size(), dictionary.data(), dictionary.size());
+    if (ZSTD_isError(result) != 0) damaged("frame {} is damaged: {}", i, ZSTD_getErrorName(result));
+    if (std::cmp_not_equal(result, sizes[i])) damaged("frame {} holds {} bytes, not {}", i, result, sizes[i]);
+    out = out.subspan(result);
+  }
+}
+
+std::span<const Decoder> host_decoders() { return kDecoders; }
 
 }  // namespace hotstart::vortex

@@ -56,19 +56,6 @@ Array narrowed_decimals(const Encoded& in, const Expression& validity, size_t si
                  });
 }
 
-}  // namespace
-
-uint64_t decimal_bits(Bytes number, ElementType type) {
-  if (number.empty()) damaged("a decimal has no bytes");
-  const size_t kept = std::min<size_t>(number.size(), size_of(type));
-  const bool is_negative = load<int8_t>(&number[kept - 1]) < 0;
-  if (!std::ranges::all_of(number.subspan(kept), [&](std::byte b) { return b == std::byte(is_negative ? 255 : 0); }))
-    unsupported("a decimal's unscaled value does not fit in {} bits", bit_width(type));
-  uint64_t value = is_negative ? UINT64_MAX : 0;
-  std::memcpy(&value, number.data(), kept);
-  return value;
-}
-
 Array decode_primitive(const Encoded& in) {
   const ElementType type = in.type.element;
   return with_nulls(plain(type, in.buffer(0, in.rows * size_of(type)).data(), in.rows), in.validity(0));
@@ -215,5 +202,36 @@ Array decode_decimal_parts(const Encoded& in) {
                              return std::as_bytes(std::span(storage));
                            });
 }
+
+constexpr auto kDecoders = std::to_array<Decoder>({
+    {"fastlanes.bitpacked", Type::kInteger, 4, decode_bit_packed},
+    {"fastlanes.for", Type::kInteger, 1, decode_frame_of_reference},
+    {"fastlanes.rle", kNumbers, 3, decode_rle},
+    {"vortex.alp", Type::kFloat, 4, decode_alp},
+    {"vortex.alprd", Type::kFloat, 5, decode_alp_rd},
+    {"vortex.bool", Type::kBool, 1, decode_bool},
+    {"vortex.bytebool", Type::kBool, 1, decode_byte_bool},
+    {"vortex.datetimeparts", Type::kExtension, 3, decode_date_time_parts},
+    {"vortex.decimal", Type::kDecimal, 1, decode_decimal},
+    {"vortex.decimal_byte_parts", Type::kDecimal, 4, decode_decimal_parts},
+    {"vortex.primitive", kNumbers, 1, decode_primitive},
+    {"vortex.sequence", Type::kInteger, 0, decode_sequence},
+    {"vortex.zigzag", Type::kInteger, 1, decode_zigzag},
+});
+
+}  // namespace
+
+uint64_t decimal_bits(Bytes number, ElementType type) {
+  if (number.empty()) damaged("a decimal has no bytes");
+  const size_t kept = std::min<size_t>(number.size(), size_of(type));
+  const bool is_negative = load<int8_t>(&number[kept - 1]) < 0;
+  if (!std::ranges::all_of(number.subspan(kept), [&](std::byte b) { return b == std::byte(is_negative ? 255 : 0); }))
+    unsupported("a decimal's unscaled value does not fit in {} bits", bit_width(type));
+  uint64_t value = is_negative ? UINT64_MAX : 0;
+  std::memcpy(&value, number.data(), kept);
+  return value;
+}
+
+std::span<const Decoder> number_decoders() { return kDecoders; }
 
 }  // namespace hotstart::vortex

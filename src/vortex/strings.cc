@@ -1,6 +1,7 @@
 // The encodings of strings. The host decodes them, and only their codes go on.
 
 #include <algorithm>
+#include <array>
 
 #include "vortex/encodings.h"
 #include "vortex/evaluate.h"
@@ -120,8 +121,6 @@ std::string_view viewed(const std::byte* at, std::span<const Bytes> buffers) {
   return text_of(buffers[view.buffer].subspan(view.offset, view.length));
 }
 
-}  // namespace
-
 Array decode_varbin(const Encoded& in) {
   const Rows rows = varbin_rows(in);
   return coded(in, rows.validity, [rows](const ValidRows& valid, Budget& budget) {
@@ -192,6 +191,15 @@ Array decode_onpair(const Encoded& in) {
   });
 }
 
+constexpr auto kDecoders = std::to_array<Decoder>({
+    {"vortex.fsst", Type::kString, 3, decode_fsst},
+    {"vortex.onpair", Type::kString, 5, decode_onpair},
+    {"vortex.varbin", Type::kString, 2, decode_varbin},
+    {"vortex.varbinview", Type::kString, 1, decode_varbin_view},
+});
+
+}  // namespace
+
 Array decode_zstd_strings(const Encoded& in) {
   return coded(in, in.validity(0), [frames = ZstdFrames(in)](const ValidRows& valid, Budget&) {
     Strings strings{.storage = std::make_unique_for_overwrite<char[]>(frames.size)};
@@ -207,5 +215,7 @@ Array decode_zstd_strings(const Encoded& in) {
     return strings;
   });
 }
+
+std::span<const Decoder> string_decoders() { return kDecoders; }
 
 }  // namespace hotstart::vortex
