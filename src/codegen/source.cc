@@ -76,7 +76,7 @@ const Function* find_recursion(const Module& module, const std::vector<std::vect
 
 GpuKernelInfo info_of(const Module& module, size_t position, bool takes_interrupt) {
   const Function& function = module.functions[position];
-  GpuKernelInfo info{symbol_of(module, position), threads_of(function), {}, takes_interrupt};
+  GpuKernelInfo info{symbol_of(module, position), block_size(function), {}, takes_interrupt};
   for (const kernel::Value value : function.body.parameters) {
     const kernel::Type type = function.type(value);
     info.parameters.insert(
@@ -146,7 +146,7 @@ GpuSource emit_source(const Module& module, GpuLanguage language, const SourceOp
     std::string head;
     switch (function.kind) {
       case FunctionKind::Host: head = R"(extern "C")"; break;
-      case FunctionKind::Kernel: head = fmt::format(fmt::runtime(dialect.kernel), threads_of(function)); break;
+      case FunctionKind::Kernel: head = fmt::format(fmt::runtime(dialect.kernel), block_size(function)); break;
       case FunctionKind::Device:
         head = options.outlines && function.types.size() > kMaxInlinedValues ? dialect.out_of_line : dialect.device;
         break;

@@ -59,7 +59,7 @@ class Printer {
         dialect_(dialect_of(unit.language)),
         is_host_(function_.kind == FunctionKind::Host),
         spelling_(is_host_ ? GpuLanguage::Hip : unit.language),
-        threads_(threads_of(function_)),
+        threads_(block_size(function_)),
         is_passed_on_(find_passed_on(function_)),
         lanes_(function_.types.size()),
         spaces_(function_.types.size()),
@@ -368,7 +368,7 @@ class Printer {
     Names arguments = flatten(operands);
     if (unit_.takes_interrupt[callee.function]) arguments.emplace_back("interrupt");
     line("if ({0} > 0) {1}<<<grid_of({0}), {2}, 0, stream>>>({3});", scalar(at.operands[0]), unit_.require(callee),
-         threads_of(unit_.module.functions[callee.function]), fmt::join(arguments, ", "));
+         block_size(unit_.module.functions[callee.function]), fmt::join(arguments, ", "));
   }
 
   void print_threads(const Instruction& at) {
@@ -434,7 +434,7 @@ class Printer {
 
 }  // namespace
 
-int threads_of(const kernel::Function& function) {
+int block_size(const kernel::Function& function) {
   return static_cast<int>(std::max<int64_t>(kernel::threads_of(function.body), 1));
 }
 

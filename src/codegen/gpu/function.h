@@ -31,8 +31,8 @@ struct FunctionText {
   std::string body;
 };
 
-/// The size of a kernel's blocks.
-int threads_of(const kernel::Function& function);
+/// The threads of each of a kernel's blocks, which is 1 if it has no Threads.
+int block_size(const kernel::Function& function);
 
 FunctionText print_function(const SourceUnit& unit, const Instance& instance, const std::string& name);
 
