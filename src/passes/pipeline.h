@@ -24,8 +24,8 @@ struct Options {
 graph::Function optimise(graph::Module module, const Options& options);
 
 /// Takes what `optimise` gave, and leaves only these kinds of op: Constant, Reshape (the same bytes under another
-/// shape), Fused, LibraryCall, While, Case and Check. A tensor with no elements is a parameter, a Constant, or state of
-/// control flow.
+/// shape), Fused, LibraryCall, CustomCall, Collective, While, Case and Check. A tensor with no elements is a parameter,
+/// a Constant, or state of control flow.
 void fuse(graph::Function& function, const Options& options);
 
 }  // namespace hotstart::passes
