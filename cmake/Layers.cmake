@@ -17,3 +17,13 @@ function(hotstart_layer folder)
   target_include_directories(hotstart_${folder} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(hotstart_${folder} PUBLIC ${layer_UNPARSED_ARGUMENTS})
 endfunction()
+
+# Has a shared library export only what the version script `map` lists, so that its LLVM meets no other in a process.
+function(hotstart_exports target map)
+  # Its threads would outlive a dlclose, hence nodelete.
+  target_link_options(${target} PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/${map} LINKER:-z,nodelete)
+  if(NOT HOTSTART_SANITIZE)
+    target_link_options(${target} PRIVATE LINKER:--no-undefined)
+  endif()
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${PROJECT_SOURCE_DIR}/${map})
+endfunction()

@@ -115,7 +115,9 @@ class Array {
   static Result<Array> borrow(const Device& device, const TensorType& type, std::span<const std::byte> bytes,
                               std::function<void()> release);
 
-  /// The array of an .npy file, named by the file's stem, or those of an .npz archive in the order they were written.
+  /// The array of an .npy file, named by the file's stem; those of an .npz archive in the order they were written; or
+  /// those of a safetensors file in the order of their names. The CPU uses a safetensors file's pages in place, so
+  /// the file must stay as it is while one of its arrays lives.
   ///
   /// NumPy saves floats of 8 bits or fewer and integers of fewer as plain bytes. If the file's n-th array is one of
   /// those, its element type is `expected[n]`. Other arrays are as the file says.
@@ -130,7 +132,8 @@ class Array {
   Status wait(std::optional<std::chrono::nanoseconds> timeout = std::nullopt) const;
   void on_ready(ReadyCallback callback) const;
 
-  /// Waits, and gives the elements, which last as long as this handle. The CPU makes no copy, and a GPU one per array.
+  /// Waits, and gives the elements, which last as long as this handle. A GPU makes one copy per array, and the CPU
+  /// none unless a file has the array unaligned.
   Result<std::span<const std::byte>> view() const;
   /// Starts a copy into memory of its own, which gets this array's value or its failure.
   Result<Array> copy_to(const Device& device) const;
@@ -198,14 +201,17 @@ struct CompileOptions {
 /// The forms that a program takes on its way to machine code.
 enum class Stage : uint8_t { Graph, Fused, Thunks, Kernel, Split, Llvm, Plan, Cuda, Hip, OpenCl };
 
-/// A StableHLO module that has been read and verified: text, a portable artifact or a serialized `jax.export`. An op or
-/// a type that is valid but not supported fails with the code Unimplemented.
+/// A StableHLO module that has been read and verified: text, a portable artifact, a serialized `jax.export` or a
+/// compiled file. An op or a type that is valid but not supported fails with the code Unimplemented.
 ///
 /// Its entry is @main, or else the only public function, or else the only function. A module of several functions with
 /// no entry loads, with an empty signature, but does not compile. Tuples in the signature are flat.
 class Program {
  public:
   static Result<Program> load(const std::filesystem::path& path);
+  /// The same, but from a compiled file it also takes the machine code, which `load` and `parse` ignore. So trust the
+  /// file as you would a shared library.
+  static Result<Program> load_compiled(const std::filesystem::path& path);
   /// `name` stands for the file in messages.
   static Result<Program> parse(std::string_view contents, std::string_view name = "<text>");
   /// The modules of a text that separates them with `// -----` lines. Each may fail on its own.
@@ -228,6 +234,11 @@ class Program {
 
   /// Refuses inputs of the wrong number or types, as a run would, but with no wait for a compiler.
   Status check_inputs(std::span<const Array> inputs) const;
+
+  /// Compiles all kernels for `device`, which is the CPU, and writes them with the program to a compiled file. That
+  /// replaces `path` whole or not at all. The file keeps the `isa` and `subnormals` that were chosen, as its defaults.
+  Status save_compiled(const Device& device, const std::filesystem::path& path,
+                       const CompileOptions& options = {}) const;
 
   /// Text for people to read. Its form may change with any version. `device` is a name as Device::open takes it, but is
   /// not opened. By default it is the one whose code the stage shows, or else the CPU.

@@ -3,12 +3,20 @@
 #include "api/state.h"
 #include "api/strided_copy.h"
 #include "api/transfer.h"
+#include "base/check_shape.h"
 #include "base/spare_bits.h"
 #include "base/trace.h"
-#include "io/npy.h"
 
 namespace hotstart {
 namespace {
+
+/// Many safetensors files start their data at an odd byte. No kernel or library call reads an input with an instruction
+/// that x86 wants aligned.
+#if defined(__x86_64__) && !__has_feature(undefined_behavior_sanitizer)
+constexpr bool kKernelsReadUnaligned = true;
+#else
+constexpr bool kKernelsReadUnaligned = false;
+#endif
 
 template <Element T>
 constexpr ElementType element_of() {
@@ -40,23 +48,33 @@ std::shared_ptr<detail::ArrayState> new_array(const std::shared_ptr<const detail
   return state;
 }
 
-std::shared_ptr<detail::ArrayState> upload(const std::shared_ptr<const detail::DeviceState>& device,
-                                           const TensorType& type, std::span<const std::byte> bytes) {
+bool is_aligned(const TensorType& type, std::span<const std::byte> bytes) {
+  return reinterpret_cast<uintptr_t>(bytes.data()) % size_of(type.element) == 0;
+}
+
+}  // namespace
+
+std::shared_ptr<detail::ArrayState> detail::copied_array(const std::shared_ptr<const DeviceState>& device,
+                                                         const TensorType& type, std::span<const std::byte> bytes) {
   auto state = new_array(device, type);
   state->buffer = api::upload(*device, bytes);
   return state;
 }
 
-}  // namespace
-
-void detail::check_shape(const TensorType& type) {
-  if (type.rank() > kMaxRank) invalid({}, "an array has at most {} dimensions, not {}", kMaxRank, type.rank());
-  int64_t room = kMaxElements;
-  for (const int64_t extent : type.shape) {
-    if (extent < 0) invalid({}, "{} has a negative dimension", to_string(type));
-    room /= std::max<int64_t>(extent, 1);
+std::shared_ptr<detail::ArrayState> detail::borrowed_array(const std::shared_ptr<const DeviceState>& device,
+                                                           const TensorType& type, std::span<const std::byte> bytes,
+                                                           std::function<void()> release) {
+  const bool is_unaligned = !is_aligned(type, bytes);
+  if (device->is_gpu || (is_unaligned && !kKernelsReadUnaligned)) {
+    auto copy = copied_array(device, type, bytes);
+    if (release) release();
+    return copy;
   }
-  if (room == 0) invalid({}, "{} has more than {} elements", to_string(type), kMaxElements);
+  auto state = new_array(device, type);
+  state->is_borrowed = true;
+  state->is_unaligned = is_unaligned;
+  state->buffer = device->hal->import_host({const_cast<std::byte*>(bytes.data()), bytes.size()}, std::move(release));
+  return state;
 }
 
 void detail::when_reached(const hal::Timepoint& timepoint, ReadyCallback callback) {
@@ -78,21 +96,21 @@ Status detail::wait_for(const hal::Timepoint& timepoint, std::optional<std::chro
 }
 
 Result<Array> Array::from_bytes(const Device& device, const TensorType& type, std::span<const std::byte> bytes) try {
-  detail::check_shape(type);
+  check_shape(type);
   check_size(type, bytes.size());
   check_spare_bits(type, bytes);
-  return Array(upload(device.state_, type, bytes));
+  return Array(detail::copied_array(device.state_, type, bytes));
 } catch (...) {
   return current_exception_status();
 }
 
 Result<Array> Array::from_strided(const Device& device, const TensorType& type, const std::byte* first,
                                   std::span<const int64_t> byte_strides) try {
-  detail::check_shape(type);
+  check_shape(type);
   if (byte_strides.size() != type.shape.size())
     invalid({}, "{} takes {} strides, not {}", to_string(type), type.rank(), byte_strides.size());
   if (device.state_->is_gpu && bit_width(type.element) >= 8 && api::is_dense(type, byte_strides))
-    return Array(upload(device.state_, type, {first, static_cast<size_t>(type.bytes())}));
+    return Array(detail::copied_array(device.state_, type, {first, static_cast<size_t>(type.bytes())}));
   hal::Buffer staged = device.state_->hal->allocate(type.bytes(), hal::Placement::Host);
   api::copy_strided(*device.state_->pool, type, first, byte_strides, staged.map().data());
   clear_spare_bits(type.element, staged.map());
@@ -105,21 +123,12 @@ Result<Array> Array::from_strided(const Device& device, const TensorType& type, 
 
 Result<Array> Array::borrow(const Device& device, const TensorType& type, std::span<const std::byte> bytes,
                             std::function<void()> release) try {
-  detail::check_shape(type);
+  check_shape(type);
   check_size(type, bytes.size());
-  if (reinterpret_cast<uintptr_t>(bytes.data()) % size_of(type.element) != 0)
+  if (!is_aligned(type, bytes))
     invalid({}, "the memory of {} is not aligned to {} bytes", to_string(type), size_of(type.element));
   check_spare_bits(type, bytes);
-  if (device.state_->is_gpu) {
-    Array copy(upload(device.state_, type, bytes));
-    if (release) release();
-    return copy;
-  }
-  auto state = new_array(device.state_, type);
-  state->is_borrowed = true;
-  state->buffer =
-      device.state_->hal->import_host({const_cast<std::byte*>(bytes.data()), bytes.size()}, std::move(release));
-  return Array(std::move(state));
+  return Array(detail::borrowed_array(device.state_, type, bytes, std::move(release)));
 } catch (...) {
   return current_exception_status();
 }
@@ -127,37 +136,6 @@ Result<Array> Array::borrow(const Device& device, const TensorType& type, std::s
 template <Element T>
 Result<Array> Array::from_values(const Device& device, const Dims& shape, std::span<const T> values) try {
   return from_bytes(device, {element_of<T>(), shape}, std::as_bytes(values));
-} catch (...) {
-  return current_exception_status();
-}
-
-Result<std::vector<NamedArray>> Array::load(const Device& device, const std::filesystem::path& path,
-                                            std::span<const ElementType> expected) try {
-  std::vector<io::Array> stored = io::read_arrays(path, expected);
-  std::vector<NamedArray> arrays;
-  for (io::Array& array : stored) {
-    auto state = upload(device.state_, array.type, array.bytes());
-    array.storage.reset();
-    state->origin = stored.size() == 1 ? path.string() : fmt::format("'{}' in {}", array.name, path.string());
-    arrays.push_back({std::move(array.name), Array(std::move(state))});
-  }
-  return arrays;
-} catch (...) {
-  return current_exception_status();
-}
-
-Status Array::save(const std::filesystem::path& folder, std::span<const NamedArray> arrays) try {
-  if (folder.empty()) invalid({}, "the name of the folder to write to is empty");
-  std::vector<io::ArrayView> views;
-  for (const auto& [name, array] : arrays) {
-    // A name may come from an archive, and must not lead out of the folder.
-    if (name.empty() || name.find_first_of(std::string_view("/\0", 2)) != std::string::npos)
-      invalid({}, "'{}' cannot be the name of a file", name);
-    if (Status status = array.wait(); !status.ok()) return status;
-    views.push_back({name, array.type(), api::host_view(*array.state_)});
-  }
-  io::write_arrays(folder, views);
-  return {};
 } catch (...) {
   return current_exception_status();
 }
@@ -172,7 +150,7 @@ void Array::on_ready(ReadyCallback callback) const { detail::when_reached(state_
 
 Result<std::span<const std::byte>> Array::view() const try {
   if (Status status = wait(); !status.ok()) return status;
-  return api::host_view(*state_);
+  return state_->is_unaligned ? api::mirror_of(*state_).map() : api::host_view(*state_);
 } catch (...) {
   return current_exception_status();
 }
@@ -201,7 +179,7 @@ Result<std::vector<T>> Array::to_values() const try {
     invalid({}, "{} cannot be read as {}", to_string(type()), name_of(element_of<T>()));
   if (Status status = wait(); !status.ok()) return status;
   if constexpr (!std::same_as<T, bool>) {  // Whose vector has no bytes to write to.
-    if (state_->device->is_gpu) {
+    if (state_->device->is_gpu || state_->is_unaligned) {
       std::vector<T> values(type().elements());
       if (Status status = to_bytes(std::as_writable_bytes(std::span(values))); !status.ok()) return status;
       return values;

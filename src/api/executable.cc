@@ -6,6 +6,7 @@
 #include "api/program_state.h"
 #include "api/settings.h"
 #include "api/state.h"
+#include "api/transfer.h"
 #include "ffi/registry.h"
 #include "runtime/cost.h"
 
@@ -81,7 +82,8 @@ Result<Cost> estimate_cost(const Program& program, const CompileOptions& options
 Result<Executable> Executable::compile(const Device& device, Program program, const CompileOptions& options) try {
   const detail::ProgramState& read = *program.state_;
   const int ranks = program.ranks();
-  const runtime::CompileOptions resolved = api::resolve(options, device.state_->is_gpu);
+  runtime::CompileOptions resolved = api::resolve(api::with_settings(read.compiled, options), device.state_->is_gpu);
+  if (!device.state_->is_gpu) api::use_kernels(read.compiled, resolved);
   auto compiled = read.kernels ? runtime::Executable::compile(*read.kernels, *device.state_->hal, resolved)
                                : runtime::Executable::compile(take_module(program.state_), *device.state_->hal,
                                                               *device.state_->pool, resolved, read.source);
@@ -144,7 +146,9 @@ Execution detail::launch(const Executable& executable, std::span<const Array> in
     check_input_type(signature, i, *input);
     const bool donate = signature.inputs[i].donated && may_overwrite(input);
     input->lent.store(true, std::memory_order_relaxed);
-    arguments.push_back({input->buffer, unless_reached(input->ready), donate});
+    const bool needs_alignment = input->is_unaligned && compiled.calls_host();
+    arguments.push_back(
+        {needs_alignment ? api::mirror_of(*input) : input->buffer, unless_reached(input->ready), donate});
     if (signature.inputs[i].is_token) {
       earlier_effects = arguments.back().ready = hal::in_turn(input->ready, earlier_effects);
     }

@@ -20,21 +20,16 @@ namespace {
 
 namespace syntax = import::syntax;
 
-constexpr size_t kMaxProgramBytes = size_t{1} << 31;
-
 /// Reads to the end, since a pipe has no size.
 std::shared_ptr<Source> read_source(const std::filesystem::path& path) {
   auto source = std::make_shared<Source>(Source{.name = path.string()});
-  const auto unreadable = [&](int cause) {
-    return Error(cause == ENOENT ? StatusCode::NotFound : StatusCode::InvalidArgument,
-                 fmt::format("cannot read {}: {}", source->name, std::generic_category().message(cause)));
-  };
+  const std::string unreadable = "cannot read " + source->name;
   const auto check_size = [&](size_t size) {
-    if (size > kMaxProgramBytes) invalid({}, "{} is larger than a program's limit of 2 GiB", source->name);
+    if (size > detail::kMaxProgramBytes) invalid({}, "{} is larger than a program's limit of 2 GiB", source->name);
   };
 
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
-  if (!file) throw unreadable(errno);
+  if (!file) fail_with_errno(unreadable, errno);
   std::error_code unsized;
   if (const size_t size = std::filesystem::file_size(path, unsized); !unsized) {
     check_size(size);
@@ -45,7 +40,7 @@ std::shared_ptr<Source> read_source(const std::filesystem::path& path) {
     check_size(source->text.size() + count);
     source->text.append(block, count);
   }
-  if (std::ferror(file.get())) throw unreadable(errno);
+  if (std::ferror(file.get())) fail_with_errno(unreadable, errno);
   return source;
 }
 
@@ -106,11 +101,16 @@ syntax::Module read_module(import::TextPart part, Source& source) {
   return import::read(part, source);
 }
 
-std::shared_ptr<const detail::ProgramState> read_kernels(const std::shared_ptr<Source>& source, import::TextPart part) {
+using StatePointer = std::shared_ptr<detail::ProgramState>;
+
+StatePointer new_state(const std::shared_ptr<Source>& source, import::TextPart part) {
+  return std::make_shared<detail::ProgramState>(
+      detail::ProgramState{.source = source, .text = part.text, .first_line = part.first_line, .place = source->name});
+}
+
+StatePointer read_kernels(const std::shared_ptr<Source>& source, import::TextPart part) {
   const trace::Span span("pass", "read");
-  auto state = std::make_shared<detail::ProgramState>();
-  state->source = source;
-  state->place = source->name;
+  StatePointer state = new_state(source, part);
   state->kernels = std::make_shared<const kernel::Module>(
       kernel::parse_program(std::string(part.first_line - 1, '\n').append(part.text)));
   for (size_t i = 0; i < state->kernels->bindings.size(); ++i) {
@@ -125,16 +125,13 @@ std::shared_ptr<const detail::ProgramState> read_kernels(const std::shared_ptr<S
 }
 
 /// Throws an Error whose message already shows the place.
-std::shared_ptr<const detail::ProgramState> read_program(const std::shared_ptr<Source>& source,
-                                                         import::TextPart part) try {
+StatePointer read_program(const std::shared_ptr<Source>& source, import::TextPart part) try {
   if (source->name.ends_with(".kir") || kernel::looks_like_module(part.text)) return read_kernels(source, part);
   syntax::Module module = read_module(part, *source);
   const syntax::Function* entry =
       module.functions.empty() ? &import::require_entry(module) : import::find_entry(module);
-  auto state = std::make_shared<detail::ProgramState>();
-  state->source = source;
+  StatePointer state = new_state(source, part);
   state->name = module.name;
-  state->place = source->name;
   if (!source->origin_of) state->place += fmt::format(":{}", (entry ? entry->location : module.location).line);
   state->has_assertions = import::has_assertions(module, entry);
   if (entry) state->signature = declared_signature(*entry);
@@ -186,8 +183,24 @@ std::shared_ptr<const detail::ProgramState> specialised(const std::shared_ptr<co
   if (!general->syntax) return general;
   auto state = std::make_shared<detail::ProgramState>(*general);
   state->syntax = nullptr;
+  state->specialisation = {{inputs.begin(), inputs.end()}, {leading_scalars.begin(), leading_scalars.end()}};
   translate(*state, *general->syntax, inputs, leading_scalars);
   return state;
+}
+
+/// Any file that holds one program.
+std::shared_ptr<const detail::ProgramState> read_whole(const std::shared_ptr<Source>& source, bool takes_kernels) {
+  if (!io::is_compiled_file(source->text)) return read_program(source, {source->text});
+  const io::CompiledFile file = within(source->name, [&] { return io::parse_compiled_file(source->text); });
+  const auto inner = std::make_shared<Source>(Source{std::string(file.name), std::string(file.program)});
+  const StatePointer state = read_program(inner, {inner->text, file.first_line});
+  state->compiled = api::compiled_part(file, takes_kernels);
+  if (!file.specialisation) return state;
+  try {
+    return specialised(state, file.specialisation->inputs, file.specialisation->leading_scalars);
+  } catch (const Error& error) {
+    throw Error(error.code(), describe(*inner, error.location(), error.what()));
+  }
 }
 
 runtime::Stage runtime_stage(Stage stage) {
@@ -231,21 +244,27 @@ const graph::Module& detail::ProgramState::compilable() const {
 }
 
 Result<Program> Program::load(const std::filesystem::path& path) try {
-  const auto source = read_source(path);
-  return Program(read_program(source, {source->text}));
+  return Program(read_whole(read_source(path), /*takes_kernels=*/false));
+} catch (...) {
+  return current_exception_status();
+}
+
+Result<Program> Program::load_compiled(const std::filesystem::path& path) try {
+  return Program(read_whole(read_source(path), /*takes_kernels=*/true));
 } catch (...) {
   return current_exception_status();
 }
 
 Result<Program> Program::parse(std::string_view contents, std::string_view name) try {
   const auto source = std::make_shared<Source>(Source{std::string(name), std::string(contents)});
-  return Program(read_program(source, {source->text}));
+  return Program(read_whole(source, /*takes_kernels=*/false));
 } catch (...) {
   return current_exception_status();
 }
 
 Result<std::vector<Result<Program>>> Program::load_all(const std::filesystem::path& path) try {
   const auto source = read_source(path);
+  if (io::is_compiled_file(source->text)) return std::vector<Result<Program>>{Program(read_whole(source, false))};
   std::vector<Result<Program>> programs;
   for (const import::TextPart& part : import::split(source->text)) {
     try {
@@ -302,7 +321,8 @@ Status Program::check_inputs(std::span<const Array> inputs) const try {
 }
 
 Result<std::string> Program::emit(Stage stage, const CompileOptions& options, std::string_view device) const try {
-  const runtime::CompileOptions resolved = api::resolve(options, runtime_stage(stage), device);
+  const runtime::CompileOptions resolved =
+      api::resolve(api::with_settings(state_->compiled, options), runtime_stage(stage), device);
   if (state_->kernels) return runtime::stage_text(*state_->kernels, runtime_stage(stage), resolved);
   return runtime::stage_text(state_->compilable(), runtime_stage(stage), resolved, state_->source.get());
 } catch (...) {

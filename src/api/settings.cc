@@ -107,9 +107,12 @@ std::chrono::nanoseconds resolve_timeout(std::optional<std::chrono::nanoseconds>
   return std::min<std::chrono::nanoseconds>(*timeout, kMaxTimeout);
 }
 
-Subnormals resolve_subnormals(const CompileOptions& options, Subnormals otherwise) {
-  if (options.subnormals) return *options.subnormals;
-  return from_environment("HOTSTART_SUBNORMALS", parse_subnormals).value_or(otherwise);
+CompileOptions with_environment(CompileOptions options) {
+  if (!options.isa) options.isa = from_environment("HOTSTART_ISA", parse_isa);
+  if (!options.subnormals) options.subnormals = from_environment("HOTSTART_SUBNORMALS", parse_subnormals);
+  if (!options.dispatch) options.dispatch = from_environment("HOTSTART_DISPATCH", parse_dispatch);
+  if (!options.calls) options.calls = from_environment("HOTSTART_CALLS", parse_calls);
+  return options;
 }
 
 runtime::CompileOptions resolve(const CompileOptions& options, bool for_gpu) {
@@ -119,14 +122,12 @@ runtime::CompileOptions resolve(const CompileOptions& options, bool for_gpu) {
     resolved.subnormals = Subnormals::Keep;
     resolved.calls = Calls::Direct;
   }
-  resolved.isa = options.isa ? *options.isa : from_environment("HOTSTART_ISA", parse_isa).value_or(resolved.isa);
-  resolved.subnormals = resolve_subnormals(options, resolved.subnormals);
-  resolved.fold_constants = options.fold_constants;
-  resolved.dispatch = options.dispatch
-                          ? *options.dispatch
-                          : from_environment("HOTSTART_DISPATCH", parse_dispatch).value_or(resolved.dispatch);
-  resolved.calls =
-      options.calls ? *options.calls : from_environment("HOTSTART_CALLS", parse_calls).value_or(resolved.calls);
+  const CompileOptions chosen = with_environment(options);
+  resolved.isa = chosen.isa.value_or(resolved.isa);
+  resolved.subnormals = chosen.subnormals.value_or(resolved.subnormals);
+  resolved.fold_constants = chosen.fold_constants;
+  resolved.dispatch = chosen.dispatch.value_or(resolved.dispatch);
+  resolved.calls = chosen.calls.value_or(resolved.calls);
   if (options.swap_after) resolved.tiering = {.hot_after = *options.swap_after, .in_background = false};
   return resolved;
 }

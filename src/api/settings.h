@@ -26,7 +26,8 @@ int resolve_threads(const DeviceOptions& options);
 /// HOTSTART_DEVICES, or else `otherwise`.
 int resolve_devices(int64_t otherwise);
 std::chrono::nanoseconds resolve_timeout(std::optional<std::chrono::nanoseconds> timeout);
-Subnormals resolve_subnormals(const CompileOptions& options, Subnormals otherwise);
+/// With its empty fields taken from the variables that are set.
+CompileOptions with_environment(CompileOptions options);
 runtime::CompileOptions resolve(const CompileOptions& options, bool for_gpu = false);
 /// For printing `stage` as it is on `device`, which may be empty; see Program::emit.
 runtime::CompileOptions resolve(const CompileOptions& options, runtime::Stage stage, std::string_view device);

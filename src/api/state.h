@@ -33,9 +33,10 @@ struct ArrayState {
   hal::Timepoint ready;  // Without a semaphore, the bytes are there.
   std::string origin;    // The file that it was read from, if any, for messages.
   bool is_borrowed = false;
+  bool is_unaligned = false;  // To its element's size. Only our own code may read it so.
   /// Whether it has been an input of a run, which may still be reading it.
   mutable std::atomic<bool> lent = false;
-  /// On a GPU, the copy that a view has made for the host.
+  /// On a GPU, or if it is unaligned, the copy that a view has made for the host.
   mutable hal::Buffer mirror;
   mutable std::mutex mirror_mutex;
 };
@@ -62,8 +63,11 @@ struct Access {
 Status wait_for(const hal::Timepoint& timepoint, std::optional<std::chrono::nanoseconds> timeout);
 void when_reached(const hal::Timepoint& timepoint, ReadyCallback callback);
 
-/// Throws an Error for a type that no array can have.
-void check_shape(const TensorType& type);
+/// These two take bytes that are known to fit the type. The second is as Array::borrow, but for any alignment.
+std::shared_ptr<ArrayState> copied_array(const std::shared_ptr<const DeviceState>& device, const TensorType& type,
+                                         std::span<const std::byte> bytes);
+std::shared_ptr<ArrayState> borrowed_array(const std::shared_ptr<const DeviceState>& device, const TensorType& type,
+                                           std::span<const std::byte> bytes, std::function<void()> release);
 
 /// Another device of the same hardware, which shares the threads of `device`.
 Device open_beside(const Device& device);

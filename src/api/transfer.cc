@@ -67,8 +67,7 @@ hal::Timepoint start_download(const detail::ArrayState& array, std::span<std::by
   return submit(device, {.from = lend(array), .to = device.import_host(bytes, {}), .after = array.ready});
 }
 
-std::span<const std::byte> host_view(const detail::ArrayState& array) {
-  if (!array.device->is_gpu) return array.buffer.map();
+hal::Buffer mirror_of(const detail::ArrayState& array) {
   const std::scoped_lock lock(array.mirror_mutex);
   if (array.mirror.size() != array.buffer.size()) {
     hal::Device& device = *array.device->hal;
@@ -76,7 +75,11 @@ std::span<const std::byte> host_view(const detail::ArrayState& array) {
     finish(submit(device, {.from = array.buffer, .to = mirror}));
     array.mirror = std::move(mirror);
   }
-  return array.mirror.map();
+  return array.mirror;
+}
+
+std::span<const std::byte> host_view(const detail::ArrayState& array) {
+  return array.device->is_gpu ? mirror_of(array).map() : array.buffer.map();
 }
 
 void start_copy(const detail::ArrayState& array, detail::ArrayState& copy) {

@@ -18,7 +18,9 @@ hal::Buffer upload(const detail::DeviceState& device, hal::Buffer staged);
 /// array is ready, the calling thread makes the copy.
 hal::Timepoint start_download(const detail::ArrayState& array, std::span<std::byte> bytes);
 
-/// The bytes of an array that is ready. A GPU's are copied once, and last as long as `array`.
+/// An aligned copy on the host of an array that is ready. It is made once, and lasts as long as `array`.
+hal::Buffer mirror_of(const detail::ArrayState& array);
+/// The bytes of an array that is ready: its own, or on a GPU its mirror's.
 std::span<const std::byte> host_view(const detail::ArrayState& array);
 
 /// Gives `copy`, which has its device and its type, a buffer that gets the value or the failure of `array`.

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/cpu.h"
+#include "base/fork.h"
 #include "base/types.h"
 #include "base/waiting.h"
 
@@ -65,15 +66,19 @@ struct alignas(kLinePair) Job {
 }  // namespace
 
 struct ThreadPool::State {
-  explicit State(int threads) : shares(threads) {}
+  explicit State(int threads) : shares(threads), oversubscribed(threads > 1 && threads > available_cores()) {
+    workers.reserve(threads);  // So that starting them cannot throw.
+  }
 
   int threads() const { return static_cast<int>(shares.size()); }
 
   /// If the system refuses a thread, its share is stolen like that of any absent worker.
   void start_workers() {
-    started = true;
-    oversubscribed = threads() > available_cores();
-    workers.reserve(threads());
+    // A forked child may find its parent's workers and job here.
+    workers.clear();
+    workers_named = 0;
+    for (Share& share : shares) share.range.store({});
+    started_in = process_generation();
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, kStackBytes);
@@ -130,7 +135,7 @@ struct ThreadPool::State {
 
   /// For the thread that has set `busy`.
   void lead(Task task, const void* context, int64_t first, int64_t count) {
-    if (!started) start_workers();
+    if (started_in != process_generation()) start_workers();
     const int dealt = static_cast<int>(std::min<int64_t>(threads(), count));
     job = {task, context, first, dealt, current_subnormals()};
     unfinished.store(count, std::memory_order_relaxed);
@@ -166,15 +171,16 @@ struct ThreadPool::State {
   std::atomic<bool> stopping = false;
 
   // The pool runs one job at a time. `busy` guards the members below it.
-  alignas(kLinePair) std::atomic<bool> busy = false;
-  bool started = false;
-  bool oversubscribed = false;
+  alignas(kLinePair) std::atomic<uint32_t> busy = 0;  // The generation of the leader's process, or 0.
+  uint32_t started_in = 0;
+  bool oversubscribed;
   std::vector<pthread_t> workers;
 };
 
 ThreadPool::ThreadPool(int threads) : state_(std::make_unique<State>(std::max(threads, 1))) {}
 
 ThreadPool::~ThreadPool() {
+  if (state_->started_in != process_generation()) return;
   state_->stopping.store(true);
   state_->wake_workers();
   for (const pthread_t worker : state_->workers) pthread_join(worker, nullptr);
@@ -185,13 +191,14 @@ int ThreadPool::threads() const { return state_->threads(); }
 void ThreadPool::run(int64_t count, Task task, const void* context) {
   State& state = *state_;
   const bool has_workers = state.threads() > 1;
+  const uint32_t here = process_generation();
   // While another job has the pool, this one goes on alone and tries again after each index.
   for (int64_t next = 0; next < count;) {
-    if (has_workers && count - next > 1 && !state.busy.load(std::memory_order_relaxed) &&
-        !state.busy.exchange(true, std::memory_order_acquire)) {
+    if (has_workers && count - next > 1 && state.busy.load(std::memory_order_relaxed) != here &&
+        state.busy.exchange(here, std::memory_order_acquire) != here) {
       const int64_t size = std::min(count - next, kMaxJob);
       state.lead(task, context, next, size);
-      state.busy.store(false, std::memory_order_release);
+      state.busy.store(0, std::memory_order_release);
       next += size;
     } else {
       task(context, next++);

@@ -8,13 +8,13 @@
 #include <cerrno>
 #include <fstream>
 #include <map>
-#include <mutex>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <system_error>
 #include <vector>
 
 #include "base/error.h"
+#include "base/fork.h"
 
 namespace hotstart::trace {
 namespace {
@@ -43,7 +43,7 @@ struct Recording {
 };
 
 struct Shared {
-  std::mutex mutex;
+  Mutex mutex;
   Recording recording;
 };
 

@@ -104,7 +104,7 @@ class Checker {
 bool check(Settings settings, const std::vector<std::string>& paths) {
   CompileOptions& options = settings.compile_options;
   options.fold_constants = false;  // A test's inputs are constants: folded, they would reach no kernel.
-  options.subnormals = api::resolve_subnormals(options, Subnormals::Keep);
+  options.subnormals = api::with_environment(options).subnormals.value_or(Subnormals::Keep);
   options.isa = api::resolve(options).isa;  // A bad setting is one error, and not one for each module.
 
   const std::vector<fs::path> files = files_of(paths);

@@ -40,6 +40,10 @@ void register_legacy_targets(const Settings& settings);
 /// Without a folder it prints a summary.
 void run(const Settings& settings, const Job& job, const std::optional<std::string>& output_folder);
 
+/// By default the file is named as the program is, with the extension .hotstart. Only a polymorphic program, or one
+/// that will read columns, needs its inputs.
+void compile(const Settings& settings, const Job& job, const std::optional<std::string>& output_file);
+
 /// Returns whether some module ran and none failed.
 bool check(Settings settings, const std::vector<std::string>& paths);
 

@@ -83,10 +83,18 @@ std::string describe(const Ensemble& ensemble) {
   return (devices.size() > 1 ? fmt::format("{} ranks of ", devices.size()) : "") + describe(devices[0]);
 }
 
+Program program_for(const Job& job) {
+  Program program = require(Program::load(job.program));
+  if (!program.is_polymorphic() && job.inputs.empty()) return program;
+  const Device host = require(Device::open("cpu", {.threads = 1}));
+  const std::vector<ProgramInput> inputs = load_inputs(host, program.signature(), job.inputs);
+  return program.ranks() == 1 ? require(bind_columns(program, inputs)).program : program;
+}
+
 Prepared prepare(const Settings& settings, const Job& job, MissingInputs missing) {
   const Device device = open_device(settings);
   const Stopwatch reading;
-  Program program = require(Program::load(job.program));
+  Program program = require(Program::load_compiled(job.program));
   const double read_seconds = reading.seconds();
 
   const bool make_up = job.inputs.empty() && missing == MissingInputs::MakeUp && !program.is_polymorphic();

@@ -40,6 +40,9 @@ class Stopwatch {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
+/// The job's program, specialised to its inputs if it names any.
+Program program_for(const Job& job);
+
 /// A job that is ready to run.
 struct Prepared {
   Ensemble ensemble;

@@ -1,5 +1,5 @@
-// An input is a NumPy file, or FILE:COLUMN[:BEGIN..END][:valid]. Paths and names may hold colons too, so the longest
-// one that exists is taken.
+// An input is a NumPy file, a safetensors FILE[:NAME], or a Vortex FILE:COLUMN[:BEGIN..END][:valid]. Paths and names
+// may hold colons too, so the longest one that exists is taken.
 
 #include "cli/inputs.h"
 
@@ -8,11 +8,12 @@
 #include <map>
 
 #include "cli/common.h"
+#include "cli/named_tensors.h"
+#include "io/safetensors.h"
 
 namespace hotstart::cli {
 namespace {
 
-constexpr std::string_view kExtension = ".vortex";
 constexpr size_t kNowhere = std::string_view::npos;
 
 bool is_file(std::string_view path) {
@@ -21,15 +22,17 @@ bool is_file(std::string_view path) {
   return exists(status) && !is_directory(status);
 }
 
-/// The length of the path of a Vortex file at the start of `input`, if it is not the path of another kind of file.
-std::optional<size_t> vortex_path_size(std::string_view input) {
-  if (is_file(input)) return input.ends_with(kExtension) ? std::optional(input.size()) : std::nullopt;
+/// The length of the path at the start of `input`.
+size_t path_size(std::string_view input) {
+  if (is_file(input)) return input.size();
   for (size_t colon = input.rfind(':'); colon != kNowhere && colon > 0; colon = input.rfind(':', colon - 1)) {
     if (is_file(input.substr(0, colon))) return colon;
   }
   // Nothing is there, and the message should name what was meant.
-  const size_t extension = input.find(fmt::format("{}:", kExtension));
-  return extension == kNowhere ? std::nullopt : std::optional(extension + kExtension.size());
+  for (const std::string_view extension : {".vortex:", ".safetensors:"}) {
+    if (const size_t at = input.find(extension); at != kNowhere) return at + extension.size() - 1;
+  }
+  return input.size();
 }
 
 std::optional<int64_t> parse_row(std::string_view text, int64_t if_empty) {
@@ -79,14 +82,24 @@ std::vector<ProgramInput> load_inputs(const Device& device, const Signature& sig
   elements.reserve(signature.inputs.size());
   for (const Signature::Input& input : signature.inputs) elements.push_back(input.type.element);
   std::map<std::string_view, VortexFile> files;
+  std::map<std::string_view, std::vector<NamedArray>> tensors;
   std::vector<ProgramInput> inputs;
   for (const std::string_view name : names) {
-    if (const std::optional<size_t> size = vortex_path_size(name)) {
-      const std::string_view path = name.substr(0, *size);
+    const std::string_view path = name.substr(0, path_size(name));
+    const std::string_view part = name.substr(std::min(path.size() + 1, name.size()));
+    if (io::is_safetensors(path)) {
+      if (!tensors.contains(path)) tensors.emplace(path, require(Array::load(device, path)));
+      const auto wanted = std::span(signature.inputs).subspan(std::min(inputs.size(), signature.inputs.size()));
+      const std::vector<Array> chosen = path == name ? tensors_for(wanted, tensors.at(path))
+                                                     : std::vector{tensor_named(part, tensors.at(path), path)};
+      inputs.insert(inputs.end(), chosen.begin(), chosen.end());
+      continue;
+    }
+    if (path != name || (path.ends_with(".vortex") && is_file(path))) {
       if (!files.contains(path)) files.emplace(path, require(VortexFile::open(path)));
       if (path == name && !has_column(files.at(path), ""))
         invalid({}, "name a column of {0}, as in {0}:COLUMN; `hotstart inspect` lists them", path);
-      const Column column = find_column(files.at(path), name.substr(std::min(*size + 1, name.size())));
+      const Column column = find_column(files.at(path), part);
       inputs.emplace_back(require(column.load(device)));
       continue;
     }

@@ -1,15 +1,9 @@
 #include "cli/common.h"
-#include "cli/inputs.h"
 
 namespace hotstart::cli {
 
 void emit(const Settings& settings, const Job& job, Stage stage) {
-  Program program = require(Program::load(job.program));
-  if (program.is_polymorphic() || (!job.inputs.empty() && program.ranks() == 1)) {
-    const Device host = require(Device::open("cpu", {.threads = 1}));
-    program = require(bind_columns(program, load_inputs(host, program.signature(), job.inputs))).program;
-  }
-  print(require(program.emit(stage, settings.compile_options, settings.device.value_or(""))));
+  print(require(program_for(job).emit(stage, settings.compile_options, settings.device.value_or(""))));
 }
 
 void list_devices() {

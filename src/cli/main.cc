@@ -71,12 +71,15 @@ void add_target_flags(CLI::App& command, Settings& settings) {
 }
 
 void add_job(CLI::App& command, Job& job) {
-  command.add_option("PROGRAM", job.program, "StableHLO text, a portable artifact, a jax.export file or kernel IR")
+  command
+      .add_option("PROGRAM", job.program,
+                  "StableHLO text, a portable artifact, a jax.export file, a compiled file or kernel IR")
       ->required()
       ->type_name("");
   command
       .add_option("INPUT", job.inputs,
-                  "The arguments in order: .npy files, .npz archives and FILE.vortex:COLUMN[:BEGIN..END][:valid]")
+                  "The arguments in order: .npy and .npz files, FILE.safetensors[:NAME] and "
+                  "FILE.vortex:COLUMN[:BEGIN..END][:valid]")
       ->type_name("");
 }
 
@@ -174,6 +177,16 @@ int run_command_line(int argc, char** argv) {
   add_compile_flags(run_command, settings);
   add_target_flags(run_command, settings);
 
+  std::optional<std::string> output_file;
+  CLI::App& compile_command =
+      *app.add_subcommand("compile", "Store a program with its kernels, so that it starts at full speed");
+  add_job(compile_command, job);
+  compile_command.add_option("-o,--output", output_file, "Default: PROGRAM with the extension .hotstart")
+      ->type_name("FILE");
+  add_device_flags(compile_command, settings);
+  add_compile_flags(compile_command, settings);
+  add_target_flags(compile_command, settings);
+
   std::vector<std::string> paths;
   CLI::App& check_command = *app.add_subcommand("check", "Run programs that carry `check` assertions");
   check_command.add_option("PATH", paths, "Files, and folders of .mlir, .mlirbc and .bc files")
@@ -250,6 +263,8 @@ int run_command_line(int argc, char** argv) {
   bool succeeded = true;
   if (run_command) {
     traced(settings, [&] { run(settings, job, output_folder); });
+  } else if (compile_command) {
+    traced(settings, [&] { compile(settings, job, output_file); });
   } else if (check_command) {
     traced(settings, [&] { succeeded = check(settings, paths); });
   } else if (emit_command) {

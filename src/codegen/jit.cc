@@ -4,6 +4,7 @@
 #include <llvm-c/ErrorHandling.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
+#include <llvm/Support/ErrorHandling.h>
 
 #include <algorithm>
 #include <array>
@@ -12,6 +13,7 @@
 #include <vector>
 
 #include "base/cpu.h"
+#include "base/fork.h"
 #include "codegen/link.h"
 #include "codegen/optimize.h"
 #include "codegen/translate.h"
@@ -63,9 +65,10 @@ class Host {
 
  private:
   Host() : triple_(take_message(LLVMGetDefaultTargetTriple())), cpu_(take_message(LLVMGetHostCPUName())) {
-    // LLVM exits if the handler returns. Unwinding through it leaks what it had allocated, which is the lesser harm.
+    // LLVM exits if a handler returns. Unwinding through it leaks what it had allocated, which is the lesser harm.
     LLVMInstallFatalErrorHandler(
         [](const char* reason) { throw InternalError(fmt::format("LLVM failed: {}", reason)); });
+    llvm::install_bad_alloc_error_handler([](void*, const char*, bool) { throw std::bad_alloc(); });
     LLVMInitializeNativeTarget();
     LLVMInitializeNativeAsmPrinter();
     char* message = nullptr;
@@ -87,7 +90,6 @@ class Compilation {
         machine_(Host::get().borrow(isa)),
         context_(LLVMContextCreate()),
         module_(LLVMModuleCreateWithNameInContext("kernel", context_.get())) {
-    kernel::verify_split(module);
     LLVMContextSetDiagnosticHandler(context_.get(), note_error, &errors_);
     LLVMSetTarget(module_.get(), Host::get().triple().c_str());
     const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(LLVMCreateTargetDataLayout(machine_.get()));
@@ -156,10 +158,25 @@ class Compilation {
 
 }  // namespace
 
-CompiledKernel compile(const kernel::Module& split_module, Isa isa) {
-  return link(Compilation(split_module, isa).object());
+std::string make_object(const kernel::Module& split_module, Isa isa) {
+  kernel::verify_split(split_module);
+  const NoFork no_fork;
+  const ObjectFile object = Compilation(split_module, isa).object();
+  return {LLVMGetBufferStart(object.get()), LLVMGetBufferSize(object.get())};
 }
 
-std::string to_llvm_text(const kernel::Module& split_module, Isa isa) { return Compilation(split_module, isa).text(); }
+CompiledKernel load_object(std::string_view object) {
+  const NoFork no_fork;
+  Host::get();
+  ObjectFile copy(LLVMCreateMemoryBufferWithMemoryRangeCopy(object.data(), object.size(), "kernel"));
+  if (!copy) throw std::bad_alloc();
+  return link(std::move(copy));
+}
+
+std::string to_llvm_text(const kernel::Module& split_module, Isa isa) {
+  kernel::verify_split(split_module);
+  const NoFork no_fork;
+  return Compilation(split_module, isa).text();
+}
 
 }  // namespace hotstart::codegen

@@ -9,6 +9,7 @@
 #include <cmath>
 #include <cstring>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -62,34 +63,32 @@ class CodeMapping {
 
 class Linker {
  public:
-  Linker() {
-    LLVMOrcLLJITBuilderRef builder = LLVMOrcCreateLLJITBuilder();
-    LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator(builder, create_layer, this);
-    check(LLVMOrcCreateLLJIT(&jit_, builder));
-    define_library();
-  }
-
   CompiledKernel link(ObjectFile object) {
     // The linker's stubs and table entries are about as large as the relocations that ask for them.
     auto mapping = std::make_shared<CodeMapping>(2 * LLVMGetBufferSize(object.get()));
     LLVMOrcExecutorAddress entry = 0;
     {
       const std::lock_guard lock(mutex_);
+      if (!std::exchange(is_sound_, false)) start();
       current_ = mapping.get();
-      const Owned<LLVMOrcResourceTrackerRef, forget> tracker(
-          LLVMOrcJITDylibCreateResourceTracker(LLVMOrcLLJITGetMainJITDylib(jit_)));
-      check(LLVMOrcLLJITAddObjectFileWithRT(jit_, tracker.get(), object.release()));
+      LLVMOrcResourceTrackerRef tracker = LLVMOrcJITDylibCreateResourceTracker(LLVMOrcLLJITGetMainJITDylib(jit_));
+      check(LLVMOrcLLJITAddObjectFileWithRT(jit_, tracker, object.release()));
       check(LLVMOrcLLJITLookup(jit_, &entry, kEntrySymbol));
+      // This frees the entry's name for the next object. The code stays, as the mapping is not LLVM's.
+      check(LLVMOrcResourceTrackerRemove(tracker));
+      LLVMOrcReleaseResourceTracker(tracker);
+      is_sound_ = true;
     }
     mapping->make_executable();
     return {.entry = std::bit_cast<KernelEntry>(entry), .code = std::move(mapping)};
   }
 
  private:
-  /// Frees the entry's name for the next object. The code stays, as the mapping is not LLVM's.
-  static void forget(LLVMOrcResourceTrackerRef tracker) {
-    LLVMConsumeError(LLVMOrcResourceTrackerRemove(tracker));
-    LLVMOrcReleaseResourceTracker(tracker);
+  void start() {
+    LLVMOrcLLJITBuilderRef builder = LLVMOrcCreateLLJITBuilder();
+    LLVMOrcLLJITBuilderSetObjectLinkingLayerCreator(builder, create_layer, this);
+    check(LLVMOrcCreateLLJIT(&jit_, builder));
+    define_library();
   }
 
   static LLVMOrcObjectLayerRef create_layer(void* linker, LLVMOrcExecutionSessionRef session, const char* /*triple*/) {
@@ -129,6 +128,7 @@ class Linker {
   }
 
   LLVMOrcLLJITRef jit_ = nullptr;
+  bool is_sound_ = false;           // After a failure the JIT may hold its locks, so it is abandoned for a new one.
   std::mutex mutex_;                // Held for a whole link, which ORC does on the calling thread.
   CodeMapping* current_ = nullptr;  // Of the object being linked.
 };

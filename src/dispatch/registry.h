@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <unordered_map>
 
+#include "base/fork.h"
 #include "base/kernel_abi.h"
 #include "graph/fusion.h"
 
@@ -47,7 +47,9 @@ class Kernel {
   std::atomic<int64_t> heat_ = 0;
   std::atomic<bool> is_hot_ = false, is_made_ = false;
 
-  std::mutex mutex_;  // Held while the kernel is made, and guards the next two.
+  /// The generation of the process in which a thread is making it, or 0. That thread owns the next two. A forked child
+  /// takes over.
+  std::atomic<uint32_t> maker_ = 0;
   std::function<Code()> make_;
   std::shared_ptr<const void> owner_;
   int launches_;
@@ -60,12 +62,12 @@ class KernelRegistry {
   struct Key {
     std::shared_ptr<const graph::Fusion> fusion;
     Isa isa = Isa::Baseline;
-    /// A GPU's code is for one toolchain, which it keeps alive, and for one mode.
-    const void* toolchain = nullptr;
+    /// Null for code that the whole process shares. A GPU's is for one toolchain, which it keeps alive, and one mode.
+    const void* scope = nullptr;
     Subnormals subnormals = Subnormals::Keep;
 
     bool operator==(const Key& other) const {
-      return isa == other.isa && toolchain == other.toolchain && subnormals == other.subnormals &&
+      return isa == other.isa && scope == other.scope && subnormals == other.subnormals &&
              (fusion == other.fusion || *fusion == *other.fusion);
     }
   };
@@ -83,7 +85,7 @@ class KernelRegistry {
     size_t operator()(const Key& key) const { return graph::hash_of(*key.fusion); }
   };
 
-  mutable std::recursive_mutex mutex_;  // A kernel's deleter takes it, also if adding that kernel fails.
+  mutable Mutex mutex_;  // A kernel's deleter takes it.
   std::unordered_map<Key, std::weak_ptr<Kernel>, KeyHash> kernels_;
 };
 

@@ -5,16 +5,16 @@
 
 #include <algorithm>
 #include <map>
-#include <mutex>
 #include <span>
 
 #include "base/error.h"
+#include "base/fork.h"
 
 namespace hotstart::ffi {
 namespace {
 
 struct Exports {
-  std::mutex mutex;
+  Mutex mutex;
   std::map<std::string, void*, std::less<>> functions;
 };
 

@@ -1,8 +1,8 @@
 #include "ffi/registry.h"
 
 #include <map>
-#include <mutex>
 
+#include "base/fork.h"
 #include "ffi/host.h"
 #include "ffi/libraries.h"
 #include "ffi/target_table.h"
@@ -15,7 +15,7 @@ constexpr int64_t kFirstOwnTypeId = int64_t{1} << 40;
 
 struct Registry {
   TargetTable<Handler> handlers{"FFI handler"};
-  std::mutex mutex;
+  Mutex mutex;
   std::map<int64_t, Type> types;
 };
 

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <set>
 
+#include "base/fork.h"
 #include "ffi/libraries.h"
 
 namespace hotstart::ffi {
@@ -16,7 +17,7 @@ constexpr size_t kMaxComparedLength = 128;
 constexpr size_t kMaxNearMisses = 4;
 
 struct Finders {
-  std::mutex mutex;
+  Mutex mutex;
   std::multimap<int, Finder> by_rank;
 };
 

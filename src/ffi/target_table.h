@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,6 +9,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/fork.h"
 
 namespace hotstart::ffi {
 
@@ -80,7 +80,7 @@ class TargetTable {
   using Key = std::pair<std::string, std::string>;
 
   std::string_view what_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::map<Key, Entry> entries_;
 };
 

@@ -1,7 +1,6 @@
 #include "hal/scheduler.h"
 
 #include <pthread.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -123,7 +122,7 @@ class Scheduler::State : public std::enable_shared_from_this<State> {
   }
 
   /// A forked child has none of the threads.
-  bool is_orphaned() const { return getpid() != process_; }
+  bool is_orphaned() const { return process_generation() != generation_; }
 
   void run_inline(Submission& submission) const {
     std::atomic<uint32_t> interrupt = 0;
@@ -298,7 +297,7 @@ class Scheduler::State : public std::enable_shared_from_this<State> {
   static inline thread_local const State* computing_for = nullptr;
 
   const Execute execute_;
-  const pid_t process_ = getpid();
+  const uint32_t generation_ = process_generation();
   std::mutex mutex_;
   std::condition_variable changed_;
   std::unordered_set<OperationPtr> live_;  // Waiting, ready or running.
@@ -311,7 +310,9 @@ class Scheduler::State : public std::enable_shared_from_this<State> {
 
 Scheduler::Scheduler(Execute execute) : state_(std::make_shared<State>(std::move(execute))) { state_->start(); }
 
-Scheduler::~Scheduler() { state_->close(); }
+Scheduler::~Scheduler() {
+  if (!state_->is_orphaned()) state_->close();
+}
 
 void Scheduler::submit(Submission submission) {
   check(submission);
@@ -321,10 +322,11 @@ void Scheduler::submit(Submission submission) {
   }
   if (can_start && (submission.allow_inline || (in_blocking_call && !submission.seat) || state_->is_orphaned()))
     return state_->run_inline(submission);
-  if (state_->is_orphaned() && std::ranges::any_of(submission.waits, &Timepoint::is_pending)) {
+  if (!state_->is_orphaned()) return state_->enqueue(std::move(submission));
+  if (std::ranges::any_of(submission.waits, &Timepoint::is_pending)) {
     throw Error(StatusCode::FailedPrecondition, "an input was not ready when the process forked, so it never will be");
   }
-  state_->enqueue(std::move(submission));
+  conclude(submission, wait_all(submission.waits));
 }
 
 }  // namespace hotstart::hal

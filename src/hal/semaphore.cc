@@ -18,9 +18,25 @@ struct alignas(kCodeMask + 1) Message {
   std::string text;
 };
 
+/// A failure reaches those who wait for it even if there is no memory for its message.
+Status status_of(StatusCode code, std::string_view message) noexcept try {
+  return Status(code, std::string(message));
+} catch (const std::bad_alloc&) {
+  return Status(code);
+}
+
+Status left_by_fork() {
+  return status_of(StatusCode::FailedPrecondition,
+                   "the result was not ready when the process forked, so it never will be");
+}
+
 /// The word owns the message.
 uint64_t encode(const Status& status) {
-  const Message* message = status.message().empty() ? nullptr : new Message{status.message()};
+  const Message* message = nullptr;
+  try {
+    if (!status.message().empty()) message = new Message{status.message()};
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the code alone must do.
+  }
   return Semaphore::kStatusBit | reinterpret_cast<uintptr_t>(message) | static_cast<uint64_t>(status.code());
 }
 
@@ -35,7 +51,7 @@ Status decode(uint64_t word) {
     return Status(StatusCode::Internal, fmt::format("a semaphore failed with the value {:#x} and no status", word));
   }
   const Message* message = message_in(word);
-  return Status(static_cast<StatusCode>(word & kCodeMask), message != nullptr ? message->text : std::string());
+  return status_of(static_cast<StatusCode>(word & kCodeMask), message != nullptr ? message->text : std::string_view());
 }
 
 Status timed_out() { return Status(StatusCode::DeadlineExceeded, "the wait for a semaphore timed out"); }
@@ -67,7 +83,7 @@ Status wait_for(std::span<const Timepoint> timepoints, size_t needed, Deadline d
       {
         const std::lock_guard lock(waiter->mutex);
         ++waiter->reached;
-        if (waiter->failure.ok()) waiter->failure = status;
+        if (waiter->failure.ok()) waiter->failure = status_of(status.code(), status.message());
       }
       waiter->changed.notify_one();
     }));
@@ -95,7 +111,9 @@ Semaphore::~Semaphore() {
   std::unique_lock lock(mutex_);
   const auto orphans = std::move(callbacks_);
   lock.unlock();
-  for (const auto& [ticket, callback] : orphans) callback(Status(StatusCode::Cancelled, "the semaphore was destroyed"));
+  for (const auto& [ticket, callback] : orphans) {
+    if (!is_inherited()) callback(status_of(StatusCode::Cancelled, "the semaphore was destroyed"));
+  }
   delete message_in(query());
 }
 
@@ -125,7 +143,7 @@ void Semaphore::fail_with_value(uint64_t value) {
   if (query() < kFailureValue) settle(value, std::move(lock));
 }
 
-void Semaphore::settle(uint64_t word, std::unique_lock<std::mutex> lock) {
+void Semaphore::settle(uint64_t word, std::unique_lock<Mutex> lock) {
   word_.store(word, std::memory_order_release);
   if (callbacks_.empty()) return;
   const Status status = decode(word);
@@ -146,11 +164,12 @@ Semaphore::Ticket Semaphore::when_reached(uint64_t value, Callback callback) {
   std::unique_lock lock(mutex_);
   const Ticket ticket{value, arrivals_++};
   const uint64_t word = query();
-  if (word < kFailureValue && word < value) {
+  const bool is_pending = word < kFailureValue && word < value;
+  if (is_pending && !is_inherited()) {
     callbacks_.emplace(ticket, std::move(callback));
   } else {
     lock.unlock();
-    callback(decode(word));
+    callback(is_pending ? left_by_fork() : decode(word));
   }
   return ticket;
 }

@@ -6,10 +6,10 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <utility>
 
+#include "base/fork.h"
 #include "hotstart/status.h"
 
 namespace hotstart::hal {
@@ -39,6 +39,8 @@ class Semaphore {
 
   /// The word. Test it for failure first, with `>= kFailureValue`: a failure satisfies every target.
   uint64_t query() const { return word_.load(std::memory_order_acquire); }
+  /// Whether it was made before the process forked. If so, only a thread that is gone could still signal it.
+  bool is_inherited() const { return generation_ != process_generation(); }
   /// Ok, or the failure.
   Status status() const;
 
@@ -57,18 +59,19 @@ class Semaphore {
   using Callback = std::function<void(const Status&)>;
   using Ticket = std::pair<uint64_t, uint64_t>;
   /// Calls `callback` once, when `value` is reached or the semaphore fails: on the signalling thread with no lock held,
-  /// or on this one if it is due already. A callback neither blocks nor throws.
+  /// or on this one if it is due already or is inherited and never will be. A callback neither blocks nor throws.
   Ticket when_reached(uint64_t value, Callback callback);
   /// Drops a callback, unless a signal has already taken it to be called.
   void forget(Ticket ticket);
 
  private:
-  void settle(uint64_t word, std::unique_lock<std::mutex> lock);
+  void settle(uint64_t word, std::unique_lock<Mutex> lock);
 
   std::atomic<uint64_t> word_;
-  std::mutex mutex_;                      // Orders changes of the word with the list of callbacks.
+  Mutex mutex_;                           // Orders changes of the word with the list of callbacks.
   std::map<Ticket, Callback> callbacks_;  // By value, then by arrival.
   uint64_t arrivals_ = 0;
+  const uint32_t generation_ = process_generation();
 };
 
 struct Timepoint {

@@ -8,10 +8,10 @@
 #include <array>
 #include <cmath>
 #include <map>
-#include <mutex>
 #include <tuple>
 #include <variant>
 
+#include "base/fork.h"
 #include "library/fft_kernels.h"
 #include "library/share.h"
 
@@ -51,7 +51,7 @@ int64_t output_length(const FftSpec& spec) { return spec.kind == Kind::FromReal 
 std::shared_ptr<FftPlan> plan_for(const FftSpec& spec) {
   using Key = std::tuple<ElementType, int64_t, bool, Method>;
   struct Plans {
-    std::mutex mutex;
+    Mutex mutex;
     std::map<Key, std::weak_ptr<FftPlan>> by_key;
     size_t sweep_at = 0;
   };

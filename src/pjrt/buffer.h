@@ -1,8 +1,8 @@
 #pragma once
 
-#include <mutex>
 #include <optional>
 
+#include "base/fork.h"
 #include "hotstart/hotstart.h"
 #include "pjrt/c_api.h"
 
@@ -34,7 +34,7 @@ struct Buffer {
   Array exported_array() const;
 
  private:
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::optional<Array> array_;  // Empty once it is deleted and not exported.
   bool is_deleted_ = false;
   int exports_ = 0;

@@ -10,11 +10,11 @@
 #include <cstdlib>
 #include <ctime>
 #include <map>
-#include <mutex>
 #include <vector>
 
 #include "api/settings.h"
 #include "api/state.h"
+#include "base/fork.h"
 #include "pjrt/boundary.h"
 
 namespace hotstart::pjrt {
@@ -65,15 +65,17 @@ struct Process {
     return *process;
   }
 
-  const pid_t id = getpid();
+  bool is_inherited() const { return generation != process_generation(); }
+
+  const uint32_t generation = process_generation();
   Permits flights{kMaxRunsInFlight};
-  std::mutex mutex;
+  Mutex mutex;
   std::vector<Execution> runs;          // With no outputs. Some may have ended.
   std::vector<hal::Timepoint> effects;  // Of the runs that call back and that their callers have left behind.
   std::string trace_path;
   std::vector<std::function<void()>> releases;
   std::atomic<bool> has_releases = false;
-  std::mutex opening;
+  Mutex opening;
   std::map<std::pair<std::string, int>, Device> devices;
 };
 
@@ -88,7 +90,7 @@ void start_tracing() {
 
 void wind_up() {
   Process& process = Process::get();
-  if (process.id != getpid()) return;  // A forked child has none of the threads.
+  if (process.is_inherited()) return;  // A forked child has none of the threads.
   cancel_runs();
   std::unique_lock lock(process.mutex);
   const std::vector<Execution> runs = std::move(process.runs);
@@ -157,7 +159,7 @@ hal::Timepoint admit_effects(const Execution& execution) {
 
 bool settle_all_effects(std::chrono::nanoseconds patience) {
   Process& process = Process::get();
-  if (process.id != getpid()) return true;
+  if (process.is_inherited()) return true;
   std::unique_lock lock(process.mutex);
   const std::vector<hal::Timepoint> ends = process.effects;
   lock.unlock();
@@ -168,7 +170,7 @@ bool settle_all_effects(std::chrono::nanoseconds patience) {
 }
 
 bool settle_effects(std::chrono::nanoseconds patience) {
-  if (Process::get().id != getpid()) last_effects = {};  // A forked child's runs end before they return.
+  if (Process::get().is_inherited()) last_effects = {};  // A forked child's runs end before they return.
   if (last_effects.is_pending()) std::ignore = detail::wait_for(last_effects, patience);
   return !last_effects.is_pending();
 }
@@ -181,7 +183,7 @@ void note_read(const Array& array) {
 
 void cancel_runs() {
   Process& process = Process::get();
-  if (process.id != getpid()) return;
+  if (process.is_inherited()) return;
   std::unique_lock lock(process.mutex);
   const std::vector<Execution> runs = process.runs;
   lock.unlock();

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "api/state.h"
+#include "base/check_shape.h"
 #include "graph/graph.h"
 
 namespace hotstart::pjrt {
@@ -39,7 +39,7 @@ TensorType tensor_type(BufferType element, List<int64_t> shape) {
                            : fmt::format("PJRT's element type {} is not supported", static_cast<int>(element)));
   }
   TensorType type{found->second, Dims(shape.data, shape.data + shape.size)};
-  detail::check_shape(type);
+  check_shape(type);
   return type;
 }
 

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <condition_variable>
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
@@ -13,6 +12,8 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/fork.h"
+#include "base/waiting.h"
 
 namespace hotstart::runtime {
 namespace {
@@ -48,9 +49,9 @@ class Compiler {
     if (is_closed_) return;
     queue_.emplace_back(kernel);
     // A forked child has none of its parent's threads.
-    if (running_in_ == getpid()) return;
+    if (running_in_ == process_generation()) return;
     std::thread([this] { work(); }).detach();
-    running_in_ = getpid();
+    running_in_ = process_generation();
   }
 
   void wait(bool close) {
@@ -59,7 +60,8 @@ class Compiler {
       is_closed_ = true;
       queue_.clear();
     }
-    idle_.wait(lock, [&] { return running_in_ != getpid(); });
+    lock.unlock();
+    for (const uint32_t here = process_generation(); running_in_ == here;) sleep_while_equal(running_in_, here);
   }
 
  private:
@@ -89,13 +91,12 @@ class Compiler {
       lock.lock();
     }
     running_in_ = 0;
-    idle_.notify_all();
+    wake_all(running_in_);
   }
 
-  std::mutex mutex_;
-  std::condition_variable idle_;
+  Mutex mutex_;
   std::vector<std::weak_ptr<Kernel>> queue_;
-  pid_t running_in_ = 0;  // The process in which the thread runs, if it does.
+  std::atomic<uint32_t> running_in_ = 0;  // The generation of the process in which the thread runs, if it does.
   bool is_closed_ = false;
 };
 

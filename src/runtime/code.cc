@@ -83,7 +83,7 @@ class Loader {
   std::shared_ptr<Kernel> kernel_for(const Routed& routed) const {
     if (const auto* launch = routed.thunk->as<Launch>()) return cpu_kernel_for(launch->fusion, routed.name, options_);
     return std::make_shared<Kernel>([routed, schedule = schedule_, options = options_] {
-      return compile_for_cpu(routed.name, isa_of(options), [&] { return lower_thunk(*schedule, routed, options); });
+      return compile_for_cpu(routed.name, options, [&] { return lower_thunk(*schedule, routed, options); });
     });
   }
 

@@ -45,8 +45,8 @@ std::shared_ptr<Kernel> kernel_for(const graph::EncodingTree& tree, const Compil
     kernel->make();
     return kernel;
   }
-  return dispatch::KernelRegistry::of_process().find_or_add(key_of(tree, options), [tree, isa] {
-    return compile_for_cpu(to_string(tree), isa, [&] { return kernel::lower_tree(tree); });
+  return dispatch::KernelRegistry::of_process().find_or_add(key_of(tree, options), [tree, options] {
+    return compile_for_cpu(to_string(tree), options, [&] { return kernel::lower_tree(tree); });
   });
 }
 

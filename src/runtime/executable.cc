@@ -114,6 +114,12 @@ Executable Executable::compile(graph::Module module, hal::Device& device, Thread
   return executable;
 }
 
+void compile_kernels(graph::Module module, hal::Device& device, ThreadPool& pool, const CompileOptions& options) {
+  graph::Function function = passes::optimise(std::move(module), pass_options(options));
+  passes::fuse(function, pass_options(options));
+  load_code(std::make_shared<const Schedule>(make_schedule(function, options)), device, pool, options);
+}
+
 Executable Executable::on(hal::Device& device) const {
   INVARIANT(!device.toolchain());
   Executable copy = *this;

@@ -21,7 +21,7 @@ struct Module;
 namespace hotstart::runtime {
 
 struct Argument {
-  /// Exactly the parameter's bytes, aligned to its element size at least.
+  /// Exactly the parameter's bytes. They are aligned to its element size, unless only kernels of x86 read them.
   hal::Buffer buffer;
   /// When the bytes are there. With no semaphore, they are already.
   hal::Timepoint ready;
@@ -71,6 +71,7 @@ class Executable {
   const std::vector<graph::Parameter>& parameters() const { return parameters_; }
   const std::vector<TensorType>& parameter_types() const { return parameter_types_; }
   const std::vector<TensorType>& result_types() const { return result_types_; }
+  bool calls_host() const { return commands_->calls_host(); }
   bool may_block() const { return commands_->may_block(); }
   bool has_collectives() const { return has_collectives_; }
   /// What one execution needs beside its arguments and results.
@@ -109,5 +110,9 @@ class Executable {
   /// Null unless the program is neither small nor able to run for long.
   std::shared_ptr<std::atomic<int64_t>> last_nanoseconds_;
 };
+
+/// Only makes the kernels that Executable::compile would, for `options.archive`. So it needs no target of a custom
+/// call.
+void compile_kernels(graph::Module module, hal::Device& device, ThreadPool& pool, const CompileOptions& options);
 
 }  // namespace hotstart::runtime

@@ -4,11 +4,11 @@
 
 #include "base/cpu.h"
 #include "base/trace.h"
-#include "codegen/jit.h"
 #include "codegen/source.h"
 #include "hal/cpu/image.h"
 #include "kernel/program.h"
 #include "kernel/split.h"
+#include "runtime/compile.h"
 #include "runtime/executable.h"
 #include "runtime/gpu/host_function.h"
 #include "runtime/lowering.h"
@@ -17,9 +17,9 @@
 namespace hotstart::runtime {
 namespace {
 
-hal::Dispatch dispatch_on_cpu(hal::Device& device, const std::string& name, codegen::CompiledKernel compiled) {
-  if (!trace::enabled()) return {device.load(hal::cpu_image({{name, compiled.entry}}, std::move(compiled.code)))};
-  const auto owner = std::make_shared<std::pair<TracedSite, codegen::CompiledKernel>>(
+hal::Dispatch dispatch_on_cpu(hal::Device& device, const std::string& name, dispatch::Kernel::Code compiled) {
+  if (!trace::enabled()) return {device.load(hal::cpu_image({{name, compiled.entry}}, std::move(compiled.owner)))};
+  const auto owner = std::make_shared<std::pair<TracedSite, dispatch::Kernel::Code>>(
       TracedSite{.entry = compiled.entry, .name = name, .tier = "standalone"}, std::move(compiled));
   const void* site = &owner->first;
   const auto bytes = std::as_bytes(std::span(&site, 1));
@@ -30,11 +30,12 @@ hal::Dispatch dispatch_on_cpu(hal::Device& device, const std::string& name, code
 /// Without its bindings.
 hal::Dispatch dispatch_of(kernel::Module program, hal::Device& device, const CompileOptions& options) {
   const std::string name = program.functions[program.entry].name;
+  const auto& toolchain = device.toolchain();
+  if (!toolchain)
+    return dispatch_on_cpu(device, name, compile_for_cpu(name, options, [&] { return std::move(program); }));
   const trace::Span span("compile", name);
   const ScopedSubnormals mode(Subnormals::Keep);
   kernel::split_host_device(program);
-  const auto& toolchain = device.toolchain();
-  if (!toolchain) return dispatch_on_cpu(device, name, codegen::compile(program, isa_of(options)));
   const GpuSource source = codegen::emit_source(program, toolchain->traits().language);
   const hal::gpu::Kernels kernels =
       source.kernels.empty() ? hal::gpu::Kernels() : toolchain->build(source, {.subnormals = options.subnormals});

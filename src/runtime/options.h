@@ -13,6 +13,8 @@ class Toolchain;
 
 namespace hotstart::runtime {
 
+class KernelArchive;
+
 /// When DispatchMode::Auto compiles a kernel.
 struct Tiering {
   /// The time in plans that makes work hot. Compiling takes a few times as long.
@@ -35,6 +37,8 @@ struct CompileOptions {
   bool verify = false;
   /// Compiles a loop of small thunks as one kernel. Results are the same either way.
   bool loop_kernels = true;
+  /// If there is one, a kernel for the CPU comes from it or goes to it.
+  std::shared_ptr<KernelArchive> archive;
   /// Compiling sets these two from its device. The first alone is enough to print a stage for a GPU.
   std::optional<GpuLanguage> gpu;
   std::shared_ptr<hal::gpu::Toolchain> toolchain;

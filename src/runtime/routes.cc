@@ -6,6 +6,7 @@
 #include "kernel/lower_fusion.h"
 #include "runtime/column_routes.h"
 #include "runtime/fusion_table.h"
+#include "runtime/kernel_archive.h"
 #include "runtime/loop_kernel.h"
 #include "runtime/lowering.h"
 
@@ -76,8 +77,10 @@ class Router {
 }  // namespace
 
 dispatch::KernelRegistry::Key key_of(std::shared_ptr<const graph::Fusion> fusion, const CompileOptions& options) {
-  if (!options.gpu) return {std::move(fusion), isa_of(options)};
-  return {.fusion = std::move(fusion), .toolchain = options.toolchain.get(), .subnormals = options.subnormals};
+  // An archive that is being filled must see each kernel made, so it shares none with other programs.
+  const bool is_filling = options.archive && options.archive->is_filling();
+  if (!options.gpu) return {std::move(fusion), isa_of(options), is_filling ? options.archive.get() : nullptr};
+  return {.fusion = std::move(fusion), .scope = options.toolchain.get(), .subnormals = options.subnormals};
 }
 
 std::vector<Routed> route_thunks(const Schedule& schedule, const CompileOptions& options) {

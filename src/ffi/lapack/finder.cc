@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <mutex>
 #include <utility>
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "ffi/host.h"
 #include "ffi/lapack/names.h"
 #include "ffi/lapack/routines.h"
@@ -76,7 +76,7 @@ void find(std::string_view name) {
       std::ranges::find(routines(), target->routine, complex ? &Routine::complex_name : &Routine::real_name);
   if (routine == routines().end()) return;
 
-  static std::mutex mutex;
+  static Mutex mutex;
   const std::scoped_lock lock(mutex);
   if (has_handler("cpu", name)) return;
   const std::string symbol = symbol_name(*target);

@@ -3,7 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <mutex>
+
+#include "base/fork.h"
 
 namespace hotstart::hal::cpu {
 
@@ -37,7 +38,7 @@ class MemoryPool {
 
   const int64_t limit_;
   const int64_t keep_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::deque<Block> kept_;  // The latest first.
   int64_t kept_bytes_ = 0;
   int64_t used_bytes_ = 0;

@@ -5,9 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "base/fork.h"
 #include "base/thread_pool.h"
 #include "hal/cpu/image.h"
 #include "hal/device.h"
@@ -94,7 +94,7 @@ class Recording final : public CommandBuffer {
   std::vector<decltype(While::hands_over)> questions_;
   size_t max_host_bindings_ = 0;
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   mutable std::unique_ptr<Player> idle_players_;  // A list.
 };
 

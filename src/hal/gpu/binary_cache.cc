@@ -1,7 +1,6 @@
 #include "hal/gpu/binary_cache.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <cstdint>
 #include <cstdlib>
@@ -9,6 +8,8 @@
 #include <fstream>
 #include <sstream>
 
+#include "base/draft_file.h"
+#include "base/error.h"
 #include "base/utility.h"
 
 namespace hotstart::hal::gpu {
@@ -63,19 +64,15 @@ std::vector<std::byte> CachedBinary::read() const {
 
 void CachedBinary::write(std::span<const std::byte> binary) const {
   if (path_.empty()) return;
-  std::error_code error;
-  fs::create_directories(fs::path(path_).parent_path(), error);
-  // Only its owner may write the file that this makes. The rename shows it to readers whole or not at all.
-  std::string draft = path_ + ".XXXXXX";
-  const int descriptor = mkstemp(draft.data());
-  if (descriptor < 0) return;
-  close(descriptor);
-  const std::string_view text(reinterpret_cast<const char*>(binary.data()), binary.size());
-  std::ofstream file(draft, std::ios::binary);
-  file << key_ << checksum_of(text) << text;
-  file.close();
-  if (file) fs::rename(draft, path_, error);
-  if (!file || error) fs::remove(draft, error);
+  std::error_code ignored;
+  fs::create_directories(fs::path(path_).parent_path(), ignored);
+  try {
+    DraftFile file(path_, DraftFile::Readers::OwnerOnly);
+    file.write(key_ + checksum_of({reinterpret_cast<const char*>(binary.data()), binary.size()}));
+    file.write(binary);
+    file.commit();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next process compiles it again.
+  }
 }
 
 }  // namespace hotstart::hal::gpu
