@@ -91,6 +91,23 @@ std::chrono::nanoseconds parse_microseconds(std::string_view setting, std::strin
   return std::chrono::microseconds(count);
 }
 
+bool set_by_name(CompileOptions& options, std::string_view setting, std::string_view text, std::string_view prefix) {
+  if (!setting.starts_with(prefix)) return false;
+  const std::string_view name = setting.substr(prefix.size());
+  if (name == "dispatch") {
+    options.dispatch = parse_dispatch(setting, text);
+  } else if (name == "calls") {
+    options.calls = parse_calls(setting, text);
+  } else if (name == "subnormals") {
+    options.subnormals = parse_subnormals(setting, text);
+  } else if (name == "isa") {
+    options.isa = parse_isa(setting, text);
+  } else {
+    return false;
+  }
+  return true;
+}
+
 int resolve_threads(const DeviceOptions& options) {
   if (options.threads) return parse_threads("DeviceOptions::threads", std::to_string(*options.threads));
   return from_environment("HOTSTART_THREADS", parse_threads).value_or(available_cores());

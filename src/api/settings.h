@@ -21,6 +21,11 @@ DispatchMode parse_dispatch(std::string_view setting, std::string_view text);
 Calls parse_calls(std::string_view setting, std::string_view text);
 std::chrono::nanoseconds parse_microseconds(std::string_view setting, std::string_view text);
 
+/// Sets "dispatch", "calls", "subnormals" or "isa", whose name follows `prefix` in `setting`. Returns false, and
+/// changes nothing, for any other.
+bool set_by_name(CompileOptions& options, std::string_view setting, std::string_view text,
+                 std::string_view prefix = "");
+
 /// These fill in what the caller left open: from the environment, or else with the default.
 int resolve_threads(const DeviceOptions& options);
 /// HOTSTART_DEVICES, or else `otherwise`.

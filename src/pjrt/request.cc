@@ -51,15 +51,7 @@ uint64_t integer_in(std::string_view message, uint32_t field) {
 }
 
 void apply_setting(CompileOptions& options, std::string_view name, std::string_view value) {
-  if (name == "hotstart_dispatch") {
-    options.dispatch = api::parse_dispatch(name, value);
-  } else if (name == "hotstart_calls") {
-    options.calls = api::parse_calls(name, value);
-  } else if (name == "hotstart_subnormals") {
-    options.subnormals = api::parse_subnormals(name, value);
-  } else if (name == "hotstart_isa") {
-    options.isa = api::parse_isa(name, value);
-  } else if (name.starts_with("hotstart")) {
+  if (!api::set_by_name(options, name, value, "hotstart_") && name.starts_with("hotstart")) {
     invalid({},
             "there is no compiler option {}; there are hotstart_dispatch, hotstart_calls, hotstart_subnormals and "
             "hotstart_isa",

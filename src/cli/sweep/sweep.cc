@@ -74,13 +74,8 @@ std::vector<int> roots_of(const std::string& text, int ranks) {
 CompileOptions with_setting(CompileOptions options, std::string_view text) {
   const std::string_view name = text.substr(0, text.find('='));
   const std::string_view value = text.substr(std::min(text.size(), name.size() + 1));
-  if (name == "calls") {
-    options.calls = api::parse_calls(name, value);
-  } else if (name == "dispatch") {
-    options.dispatch = api::parse_dispatch(name, value);
-  } else if (name == "isa") {
-    options.isa = api::parse_isa(name, value);
-  } else {
+  // Only those that change the speed and not the results.
+  if (name == "subnormals" || !api::set_by_name(options, name, value)) {
     invalid({}, "--versus must be calls=, dispatch= or isa= and a value, not '{}'", text);
   }
   return options;
