@@ -82,7 +82,6 @@ class World {
 
   const Options& options() const { return options_; }
   int size() const { return static_cast<int>(processes_.size()); }
-  int process() const { return process_; }
   int process_of(int rank) const { return processes_[rank]; }
   bool is_local(int rank) const { return process_of(rank) == process_; }
   /// "rank 2", or "rank 2 (process 1)".

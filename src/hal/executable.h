@@ -1,9 +1,7 @@
 #pragma once
 
 #include <any>
-#include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace hotstart::hal {
@@ -23,7 +21,6 @@ class Executable {
   Executable& operator=(const Executable&) = delete;
 
   const std::vector<std::string>& entry_names() const { return entry_names_; }
-  std::optional<int> find_entry(std::string_view name) const;
 
  private:
   std::vector<std::string> entry_names_;

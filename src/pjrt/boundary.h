@@ -5,7 +5,6 @@
 #include <string>
 
 #include "base/error.h"
-#include "hotstart/result.h"
 #include "pjrt/c_api.h"
 
 namespace hotstart::pjrt {

@@ -1,6 +1,5 @@
 #include "pjrt/buffer.h"
 
-#include <algorithm>
 #include <memory>
 #include <utility>
 

@@ -237,8 +237,6 @@ TEST_P(Conformance, ImportedMemoryIsUsedInPlaceAndReleasedWithItsLastSlice) {
 
 TEST_P(Conformance, ExecutablesNameTheirEntries) {
   EXPECT_THAT(kernels->entry_names(), ::testing::ElementsAre("add_constant", "less", "block_ids", "spin", "halve"));
-  EXPECT_EQ(kernels->find_entry("block_ids"), 2);
-  EXPECT_EQ(kernels->find_entry("block"), std::nullopt);
   EXPECT_THAT(refusal([&] { device->load({"punched-cards"}); }), Fails(Unimplemented, "punched-cards"));
   EXPECT_THROW(device->load({test_kernels(GetParam()).format, 42}), Error);
 }

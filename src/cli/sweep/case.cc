@@ -2,7 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include <algorithm>
 #include <cstring>
 
 #include "cli/sweep/patterns.h"

@@ -3,7 +3,6 @@
 // Collectives on GPUs. Where the ranks reach each other's memory, kernels and copies work on it. Otherwise the host
 // does, on copies.
 
-#include <functional>
 #include <memory>
 
 #include "hal/gpu/image.h"

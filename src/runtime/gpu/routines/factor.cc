@@ -5,7 +5,6 @@
 #include "kernel/routines/factor.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "runtime/gpu/routines/forms.h"
 

@@ -3,7 +3,6 @@
 
 #include "kernel/routines/fft.h"
 
-#include <algorithm>
 #include <array>
 #include <bit>
 #include <complex>
