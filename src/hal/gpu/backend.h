@@ -46,11 +46,11 @@ class Stream {
   virtual void drain() noexcept = 0;
 
   /// Whether `run` takes a Loop and a Switch. The first to ask may wait for the vendor to load code.
-  virtual bool has_conditionals() const = 0;
+  virtual bool has_conditionals() const { return false; }
   /// For a custom call, which this thread makes next: a CUstream, a hipStream_t or a cl_command_queue.
   virtual void* native() = 0;
   /// Null if the vendor cannot capture.
-  virtual Tracer* tracer() = 0;
+  virtual Tracer* tracer() { return nullptr; }
 };
 
 /// Memory with its addresses, each null if that side cannot reach it. The last copy of `owner` frees it.

@@ -61,8 +61,8 @@ class Toolchain {
 
   virtual Kernels build(const GpuSource& source, const BuildOptions& options) = 0;
   /// Loads what the vendor's compiler made of `source` ahead of time, and ignores its text. Gives no kernels if the
-  /// device cannot run the binary.
-  virtual Kernels load(std::span<const std::byte> binary, const GpuSource& source) = 0;
+  /// device cannot run the binary. A driver for which the build makes none need not define it.
+  virtual Kernels load(std::span<const std::byte> /*binary*/, const GpuSource& /*source*/) { return {}; }
   /// Returns the device address of a copy, which is there when this returns.
   virtual std::shared_ptr<const void> upload(std::span<const std::byte> bytes) = 0;
 

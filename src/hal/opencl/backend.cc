@@ -55,10 +55,6 @@ class Backend final : public gpu::Backend {
     return with_room([&] { return opencl::build(context_.get(), device_, source, {options.subnormals, is_cached}); });
   }
 
-  gpu::Kernels load(std::span<const std::byte> binary, const GpuSource& source) override {
-    return with_room([&] { return opencl::load(context_.get(), device_, binary, source); });
-  }
-
   std::shared_ptr<const void> upload(std::span<const std::byte> bytes) override {
     gpu::refuse_forked_child();
     const gpu::Memory memory = with_room([&] { return allocate_device(std::max<int64_t>(std::ssize(bytes), 1)); });

@@ -112,9 +112,4 @@ gpu::Kernels build(cl_context context, cl_device_id device, const GpuSource& sou
   return kernels_of(program.get(), source);
 }
 
-gpu::Kernels load(cl_context context, cl_device_id device, std::span<const std::byte> binary, const GpuSource& source) {
-  const Owned<cl_program> program = from_binary(context, device, binary, "");
-  return program ? kernels_of(program.get(), source) : gpu::Kernels();
-}
-
 }  // namespace hotstart::hal::opencl

@@ -19,8 +19,7 @@ class Kernel final : public gpu::Kernel {
   mutable std::mutex mutex_;  // Arguments are state of the kernel object.
 };
 
-/// As Toolchain's functions of these names.
+/// As Toolchain::build.
 gpu::Kernels build(cl_context context, cl_device_id device, const GpuSource& source, const gpu::BuildOptions& options);
-gpu::Kernels load(cl_context context, cl_device_id device, std::span<const std::byte> binary, const GpuSource& source);
 
 }  // namespace hotstart::hal::opencl

@@ -57,9 +57,7 @@ class Stream final : public gpu::Stream {
 
   void drain() noexcept override { cl().Finish(queue_.get()); }
 
-  bool has_conditionals() const override { return false; }
   void* native() override { return queue_.get(); }
-  Tracer* tracer() override { return nullptr; }
 
  private:
   void flush() { check(cl().Flush(queue_.get()), "clFlush"); }
