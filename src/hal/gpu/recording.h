@@ -7,7 +7,7 @@
 
 #include "hal/device.h"
 #include "hal/gpu/image.h"
-#include "hal/gpu/lane.h"
+#include "hal/gpu/resources.h"
 
 namespace hotstart::hal::gpu {
 
