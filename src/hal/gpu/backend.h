@@ -53,6 +53,9 @@ class Stream {
   virtual Tracer* tracer() { return nullptr; }
 };
 
+/// Of all that a backend allocates, in bytes.
+constexpr int64_t kMemoryAlignment = 256;
+
 /// Memory with its addresses, each null if that side cannot reach it. The last copy of `owner` frees it.
 struct Memory {
   std::byte* host = nullptr;
@@ -64,9 +67,8 @@ struct Memory {
 class Backend : public Toolchain {
  public:
   virtual int64_t memory_bytes() const = 0;
-  /// Both take a positive size, align to 256 bytes, and throw ResourceExhausted if it does not fit. Pinned memory has a
-  /// host address, and wherever the vendor allows it a device address, through which a running kernel sees the host's
-  /// writes.
+  /// Both take a positive size, and throw ResourceExhausted if it does not fit. Pinned memory has a host address, and
+  /// wherever the vendor allows it a device address, through which a running kernel sees the host's writes.
   virtual Memory allocate_device(int64_t size) = 0;
   virtual Memory allocate_pinned(int64_t size) = 0;
   /// It frees these before it gives up for want of memory of its own: for code, constants or a library.

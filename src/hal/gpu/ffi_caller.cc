@@ -50,12 +50,12 @@ Status FfiCaller::call(Stage stage, std::span<void* const> addresses, void* stre
 }
 
 void* FfiCaller::allocate(size_t size, size_t alignment) {
-  constexpr size_t kFreeAlignment = 256;
   constexpr size_t kMaxBytes = size_t{1} << 60;
   if (size > kMaxBytes || alignment > kMaxBytes) {
     throw Error(StatusCode::ResourceExhausted, fmt::format("cannot allocate {} bytes of scratch memory", size));
   }
-  const auto bytes = static_cast<int64_t>(std::max<size_t>(size, 1) + (alignment > kFreeAlignment ? alignment : 0));
+  const auto bytes =
+      static_cast<int64_t>(std::max<size_t>(size, 1) + (alignment > size_t{kMemoryAlignment} ? alignment : 0));
   const std::scoped_lock lock(mutex_);
   std::byte* start = nullptr;
   if (capture_ != nullptr) {

@@ -17,7 +17,6 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr int64_t kMaxKeptScratch = 32 << 20;
-constexpr int64_t kScratchAlignment = 256;
 // A loop in an entry point may add any amount of work, and flush any number of times.
 constexpr size_t kMaxSteps = 1024;
 constexpr size_t kMaxQueued = 64;
@@ -212,9 +211,9 @@ std::byte* Lane::scratch(int64_t size) {
     const int64_t grown = std::max(needed, std::min(2 * scratch_.size, kMaxKeptScratch));
     Memory memory = resources_.pool(Side::Device)->take(grown);
     borrowed_.push_back(scratch_.memory.owner);
-    scratch_ = {std::move(memory), round_up(grown, kScratchAlignment)};
+    scratch_ = {std::move(memory), round_up(grown, kMemoryAlignment)};
   }
-  return scratch_.memory.device + std::exchange(scratch_used_, scratch_used_ + round_up(size, kScratchAlignment));
+  return scratch_.memory.device + std::exchange(scratch_used_, scratch_used_ + round_up(size, kMemoryAlignment));
 }
 
 Place Lane::borrow(Side side, int64_t size) {

@@ -14,7 +14,7 @@ namespace {
 /// Eight capacities to each doubling, so that blocks of similar sizes serve one another.
 int64_t capacity_for(int64_t size) {
   const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size)) / 8);
-  return round_up(size, std::clamp<int64_t>(step, 256, 16 << 20));
+  return round_up(size, std::clamp<int64_t>(step, kMemoryAlignment, 16 << 20));
 }
 
 double gibibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 30); }

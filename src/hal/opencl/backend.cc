@@ -14,7 +14,6 @@
 namespace hotstart::hal::opencl {
 namespace {
 
-constexpr int64_t kAlignment = 256;
 constexpr cl_uint kLargestTypeBytes = 128;  // OpenCL need not align to more.
 
 /// For what every device knows. A failure must not pass for an answer, which would be kept.
@@ -86,7 +85,7 @@ class Backend final : public gpu::Backend {
       memory.host = memory.device;
       return memory;
     }
-    void* block = std::aligned_alloc(kAlignment, round_up(size, kAlignment));
+    void* block = std::aligned_alloc(gpu::kMemoryAlignment, round_up(size, gpu::kMemoryAlignment));
     if (block == nullptr) throw Error(StatusCode::ResourceExhausted, "the host has no such block");
     return {.host = static_cast<std::byte*>(block), .owner = std::shared_ptr<void>(block, std::free)};
   }
@@ -96,8 +95,8 @@ class Backend final : public gpu::Backend {
 
  private:
   gpu::Memory allocate_shared(int64_t size, cl_svm_mem_flags flags) {
-    void* block = cl().SVMAlloc(context_.get(), CL_MEM_READ_WRITE | flags, size + kAlignment - kLargestTypeBytes,
-                                kLargestTypeBytes);
+    void* block = cl().SVMAlloc(context_.get(), CL_MEM_READ_WRITE | flags,
+                                size + gpu::kMemoryAlignment - kLargestTypeBytes, kLargestTypeBytes);
     if (block == nullptr) {
       throw Error(StatusCode::ResourceExhausted,
                   fmt::format("clSVMAlloc failed, on a device that allows {} bytes in one block",
@@ -106,7 +105,8 @@ class Backend final : public gpu::Backend {
     const auto give_back = [context = context_](void* start) {
       if (!gpu::is_vendor_gone()) cl().SVMFree(context.get(), start);
     };
-    return {.device = static_cast<std::byte*>(block) + -gpu::word_of(block) % kAlignment, .owner = {block, give_back}};
+    return {.device = static_cast<std::byte*>(block) + -gpu::word_of(block) % gpu::kMemoryAlignment,
+            .owner = {block, give_back}};
   }
 
   cl_device_id device_;
