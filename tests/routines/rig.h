@@ -66,7 +66,7 @@ class Rig {
   hal::gpu::Toolchain& toolchain() const { return *device_->toolchain(); }
 
   Arrays on_device(const library::Routine& routine, const Arrays& operands) {
-    return on_device(device_entry(routine, toolchain(), Subnormals::Keep).value(), operands,
+    return on_device(routine_entry(routine, toolchain(), Subnormals::Keep).value(), operands,
                      buffers_of(routine).results);
   }
 

@@ -31,7 +31,7 @@ std::shared_ptr<void> Capture::end() {
   }
   size_t nodes = 0;
   api.get_nodes(graph, nullptr, &nodes);
-  return std::make_shared<Recording>(Recording{nodes > 0 ? std::move(owner) : nullptr});
+  return std::make_shared<CapturedGraph>(CapturedGraph{nodes > 0 ? std::move(owner) : nullptr});
 }
 
 }  // namespace hotstart::hal::cuda

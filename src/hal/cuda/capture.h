@@ -9,7 +9,7 @@
 namespace hotstart::hal::cuda {
 
 /// What a Capture returns.
-struct Recording {
+struct CapturedGraph {
   Handle graph;  // Null if nothing was queued.
 };
 

@@ -24,7 +24,7 @@ namespace {
 using Nodes = std::vector<Node>;
 
 void* graph_of(const std::shared_ptr<void>& recording) {
-  return static_cast<const Recording*>(recording.get())->graph.get();
+  return static_cast<const CapturedGraph*>(recording.get())->graph.get();
 }
 
 /// The library's launches for a product, as a graph that `node` keeps.

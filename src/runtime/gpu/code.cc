@@ -54,7 +54,7 @@ class Loader {
       const Routed& routed = routed_[i];
       if (const auto* launch = routed.thunk->as<Launch>();
           launch != nullptr && routed.route.way == Way::Standalone && has_prebuilt_grid(*launch->fusion)) {
-        add(*routed.thunk, prebuilt_column(*launch->fusion, toolchain_, options_.subnormals),
+        add(*routed.thunk, prebuilt_column_entry(*launch->fusion, toolchain_, options_.subnormals),
             [] { return "standalone"; });
         targets_.emplace_back();
         continue;
@@ -146,7 +146,7 @@ class Loader {
   void add_library_call(const Thunk& thunk) {
     const auto* call = thunk.as<LibraryCall>();
     if (call == nullptr) return;
-    if (std::optional<Entry> entry = device_entry(*call->routine, toolchain_, options_.subnormals)) {
+    if (std::optional<Entry> entry = routine_entry(*call->routine, toolchain_, options_.subnormals)) {
       return add(thunk, std::move(*entry), [] { return "library"; });
     }
     code_[&thunk].on_host =

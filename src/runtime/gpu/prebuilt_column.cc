@@ -8,7 +8,8 @@
 
 namespace hotstart::runtime::gpu {
 
-hal::gpu::Entry prebuilt_column(const graph::Fusion& fusion, hal::gpu::Toolchain& toolchain, Subnormals subnormals) {
+hal::gpu::Entry prebuilt_column_entry(const graph::Fusion& fusion, hal::gpu::Toolchain& toolchain,
+                                      Subnormals subnormals) {
   const graph::Column& column = *fusion.slots[0].column;
   int64_t forms = 0;
   for (size_t i = 0; i < column.trees.size(); ++i) forms |= int64_t{*prebuilt_form(column.trees[i])} << (4 * i);

@@ -45,7 +45,7 @@ SortKeys sort_for(const graph::Fusion& fusion, hal::gpu::Toolchain& toolchain, S
                                .keys = {{ElementType::I32}},
                                .payloads = {ElementType::I32},
                                .positions = ElementType::I32};
-  std::optional<hal::gpu::Entry> entry = device_entry({spec}, toolchain, subnormals);
+  std::optional<hal::gpu::Entry> entry = routine_entry({spec}, toolchain, subnormals);
   INVARIANT(entry.has_value());
   return [run = std::move(entry->run), bytes = 4 * scatter->elements()](Context& context, uint64_t keys) {
     const auto array = [&](int number) { return reinterpret_cast<void*>(keys + number * bytes); };
