@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "hal/executable.h"
@@ -54,6 +55,13 @@ struct Entry {
   /// time, so that the device can repeat that work by itself. If this is empty, it never is.
   std::function<bool()> is_settled;
 };
+
+/// Runs `entry` as a part of another entry point, on other bindings than that one's.
+inline void run_with(const Entry& entry, Context& context, std::span<void* const> bindings) {
+  const std::span<void* const> own = std::exchange(context.bindings, bindings);
+  entry.run(context);
+  context.bindings = own;
+}
 
 inline ExecutableImage image_of(std::vector<Entry> entries) { return {std::string(kFormat), std::move(entries)}; }
 

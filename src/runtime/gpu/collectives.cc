@@ -4,6 +4,7 @@
 
 #include "base/cpu.h"
 #include "collective/perform.h"
+#include "runtime/gpu/on_host.h"
 
 namespace hotstart::runtime::gpu {
 namespace {
@@ -27,9 +28,7 @@ class DeviceWorker final : public collective::Worker {
     const DeviceFolds::Made& made = folds_.find({op, element, static_cast<int>(terms.size()), elements}, recent_);
     std::vector<void*> bindings(made.terms.size() + 1, to);
     std::ranges::transform(made.terms, bindings.begin(), [&](int term) { return const_cast<std::byte*>(terms[term]); });
-    const std::span<void* const> own = std::exchange(context_.bindings, bindings);
-    made.code.run(context_);
-    context_.bindings = own;
+    run_with(made.code, context_, bindings);
   }
 
   void copy(std::byte* to, const std::byte* from, int64_t bytes, bool /*is_large*/) override {
@@ -67,12 +66,7 @@ void run_on_copies(const CollectiveSite& site, Context& context) {
   {
     const ScopedSubnormals mode(context.subnormals);
     ThreadPool alone(1);
-    const std::atomic<uint32_t> never = 0;
-    const auto launch = [](const KernelContext* host, ThreadPool::Task task, const void* arguments, int64_t blocks) {
-      host->pool->run(blocks, task, arguments);
-    };
-    site.run(addresses.data(), {.launch = launch, .interrupt = &never, .pool = &alone, .seat = context.seat},
-             [&context] { return context.is_interrupted(); });
+    site.run(addresses.data(), host_context(alone, context.seat), [&context] { return context.is_interrupted(); });
   }
   for (size_t i = 0, at = call.operand_bytes.size(); i < call.result_bytes.size(); ++i, ++at) {
     context.write(context.bindings[at], std::span(static_cast<const std::byte*>(addresses[at]), call.result_bytes[i]));

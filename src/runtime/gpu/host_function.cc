@@ -10,6 +10,7 @@
 #include "kernel/fold.h"
 #include "kernel/opcode.h"
 #include "kernel/program.h"
+#include "runtime/gpu/kernels_by_function.h"
 
 namespace hotstart::runtime::gpu {
 namespace {
@@ -26,7 +27,7 @@ constexpr int kMaxQueuedSteps = 4096;
 
 struct Program {
   kernel::Module module;
-  hal::gpu::Kernels kernels;  // By function; null for those of other kinds.
+  hal::gpu::Kernels kernels;  // By function.
   /// Work that once depended on nothing but the addresses always does.
   std::atomic<bool> is_settled = false;
 };
@@ -276,10 +277,7 @@ class Interpreter {
 hal::gpu::Entry host_function_entry(kernel::Module program, const hal::gpu::Kernels& kernels) {
   const auto shared = std::make_shared<Program>();
   shared->module = std::move(program);
-  auto next = kernels.begin();
-  for (const kernel::Function& function : shared->module.functions) {
-    shared->kernels.push_back(function.kind == kernel::FunctionKind::Kernel ? *next++ : nullptr);
-  }
+  shared->kernels = kernels_by_function(shared->module, kernels);
   const std::string& name = shared->module.functions[shared->module.entry].name;
   return {.name = name,
           .run =

@@ -24,6 +24,14 @@ hal::HostCall host_call(HostSite site, std::function<void(void* const*, ThreadPo
 
 }  // namespace
 
+KernelContext host_context(ThreadPool& pool, collective::Seat* seat) {
+  static const std::atomic<uint32_t> never = 0;
+  const auto launch = [](const KernelContext* context, ThreadPool::Task task, const void* arguments, int64_t blocks) {
+    context->pool->run(blocks, task, arguments);
+  };
+  return {.launch = launch, .interrupt = &never, .pool = &pool, .seat = seat};
+}
+
 hal::HostCall on_host(std::shared_ptr<const library::Routine> routine, HostSite site) {
   const Isa isa = isa_of(site.options);
   return host_call(std::move(site), [routine = std::move(routine), isa](void* const* addresses, ThreadPool& pool) {
@@ -34,11 +42,7 @@ hal::HostCall on_host(std::shared_ptr<const library::Routine> routine, HostSite 
 hal::HostCall on_host(const graph::Fusion& fusion, HostSite site) {
   auto plan = std::make_shared<const PlanSite>(make_plan_site(fusion, site.options));
   return host_call(std::move(site), [plan = std::move(plan)](void* const* addresses, ThreadPool& pool) {
-    const std::atomic<uint32_t> never = 0;
-    const auto launch = [](const KernelContext* context, ThreadPool::Task task, const void* arguments, int64_t blocks) {
-      context->pool->run(blocks, task, arguments);
-    };
-    run_plan(plan->plan, plan->walk, addresses, {.launch = launch, .interrupt = &never, .pool = &pool});
+    run_plan(plan->plan, plan->walk, addresses, host_context(pool));
   });
 }
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "base/kernel_abi.h"
 #include "base/thread_pool.h"
 #include "graph/fusion.h"
 #include "hal/command_buffer.h"
@@ -12,6 +13,9 @@
 #include "runtime/options.h"
 
 namespace hotstart::runtime::gpu {
+
+/// For the CPU's code, outside the CPU's driver. Nothing interrupts it.
+KernelContext host_context(ThreadPool& pool, collective::Seat* seat = nullptr);
 
 struct HostSite {
   std::string name, place;  // For the trace.

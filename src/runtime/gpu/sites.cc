@@ -47,13 +47,11 @@ SortKeys sort_for(const graph::Fusion& fusion, hal::gpu::Toolchain& toolchain, S
                                .positions = ElementType::I32};
   std::optional<hal::gpu::Entry> entry = routine_entry({spec}, toolchain, subnormals);
   INVARIANT(entry.has_value());
-  return [run = std::move(entry->run), bytes = 4 * scatter->elements()](Context& context, uint64_t keys) {
+  return [entry = std::move(*entry), bytes = 4 * scatter->elements()](Context& context, uint64_t keys) {
     const auto array = [&](int number) { return reinterpret_cast<void*>(keys + number * bytes); };
     // The last result is the CPU's scratch memory.
     const std::array<void*, 5> buffers{array(0), array(0), array(1), array(2), nullptr};
-    const std::span<void* const> own = std::exchange(context.bindings, buffers);
-    run(context);
-    context.bindings = own;
+    run_with(entry, context, buffers);
   };
 }
 

@@ -8,6 +8,7 @@
 #include "codegen/source.h"
 #include "kernel/link.h"
 #include "kernel/split.h"
+#include "runtime/gpu/kernels_by_function.h"
 
 namespace hotstart::runtime::gpu {
 namespace {
@@ -57,11 +58,7 @@ void Batch::compile() {
   }
   const hal::gpu::Kernels built =
       toolchain_->build(codegen::emit_source(all, toolchain_->traits().language), {subnormals_});
-  hal::gpu::Kernels by_function;
-  auto next = built.begin();
-  for (const kernel::Function& function : all.functions) {
-    by_function.push_back(function.kind == kernel::FunctionKind::Kernel ? *next++ : nullptr);
-  }
+  const hal::gpu::Kernels by_function = kernels_by_function(all, built);
   std::vector<std::shared_ptr<const void>> made;
   made.reserve(entries.size());
   for (auto& [entry, scratch_bytes] : entries) {
