@@ -52,8 +52,8 @@ enum class Family : uint8_t {
   // Layout.
   Store,
   // For each of `count` rows r, and each i < words[0]: out[r][i] = in[0][in[1][r] + i * words[1]]. The offsets in[1]
-  // have
-  // the type `to`, I32 or I64. With bit 0 of `flags`, a row whose Bool in[2][r] is false is not read and becomes zeros.
+  // have the type `to`, I32 or I64. With bit 0 of `flags`, a row whose Bool in[2][r] is false is not read and becomes
+  // zeros.
   Gather,
   // The reverse, row after row: out[in[1][r] + i * words[1]] = in[0][r][i], unless the row's mask is false.
   Scatter,
@@ -107,6 +107,12 @@ struct FunctionKey {
 
   bool operator==(const FunctionKey&) const = default;
 };
+
+/// Of any op but Bitcast. `operand` is the type of the last one.
+inline FunctionKey key_for(graph::ScalarOp op, ElementType operand, ElementType result) {
+  if (op == graph::ScalarOp::Convert) return {.family = Family::Convert, .type = operand, .to = result};
+  return {Family::Apply, operand, op};
+}
 
 /// A position in the function table.
 enum class FunctionId : uint16_t {};

@@ -139,8 +139,7 @@ Tile TileBuilder::apply(ScalarOp op, ElementType type, std::span<const Tile> ope
     step.in[i] = held[i].at;
     step.flags |= is_uniform ? 1U << i : 0U;
   }
-  const FunctionKey key = op == ScalarOp::Convert ? FunctionKey{.family = Family::Convert, .type = from, .to = type}
-                                                  : FunctionKey{Family::Apply, from, op};
+  const FunctionKey key = key_for(op, from, type);
   if (target && depth == rank()) {
     step.out = *target;
     emit(key, step);

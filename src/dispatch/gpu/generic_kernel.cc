@@ -1,7 +1,5 @@
 #include "dispatch/gpu/generic_kernel.h"
 
-#include <bit>
-
 #include "base/error.h"
 #include "codegen/gpu/dialect.h"
 #include "codegen/source.h"
@@ -18,18 +16,6 @@ using kernel::Value;
 /// Twice the registers, which are most of it. A compiler cannot know what an indirect call needs.
 constexpr int64_t kIndirectStackBytes = 2 * kRegisters * sizeof(uint64_t);
 
-ElementType unsigned_like(ElementType type) {
-  using enum ElementType;
-  return std::array{U8, U16, U32, U64}[std::countr_zero(static_cast<unsigned>(size_of(type)))];
-}
-
-bool ignores_signs(ScalarOp op) {
-  using enum ScalarOp;
-  return contains(std::array{Add, Subtract, Multiply, Negate, And, Or, Xor, Not, ShiftLeft, ShiftRightLogical,
-                             ShiftRightArithmetic, Popcount, CountLeadingZeros, Equal, NotEqual},
-                  op);
-}
-
 /// From three registers to one.
 kernel::Function function_for(FunctionId id) {
   const FunctionKey& key = key_of(id);
@@ -42,12 +28,13 @@ kernel::Function function_for(FunctionId id) {
     const Value bits = b.parameter({ElementType::U64});
     const ElementType type = op.typing == graph::Typing::Select && i == 0 ? ElementType::Bool : key.type;
     if (i >= op.operands) continue;
-    operands.push_back(is_float(type) ? b.bitcast(b.convert(bits, unsigned_like(type)), type) : b.convert(bits, type));
+    operands.push_back(is_float(type) ? b.bitcast(b.convert(bits, unsigned_of_size(size_of(type))), type)
+                                      : b.convert(bits, type));
   }
   const ElementType type = converts ? key.to : op.typing == graph::Typing::Predicate ? ElementType::Bool : key.type;
   const Value result = kernel::apply(b, op.op, type, operands);
-  function.body.yields = {
-      b.convert(type == ElementType::Bool ? result : b.bitcast(result, unsigned_like(type)), ElementType::U64)};
+  function.body.yields = {b.convert(
+      type == ElementType::Bool ? result : b.bitcast(result, unsigned_of_size(size_of(type))), ElementType::U64)};
   kernel::prune(function);
   return function;
 }
@@ -103,18 +90,6 @@ typedef struct {{ u64 address[{addresses}]; }} Table;
 )";
 
 }  // namespace
-
-FunctionKey serving_key(FunctionKey key) {
-  const auto is_whole = [](ElementType type) { return type != ElementType::Bool && !is_float(type); };
-  if (key.family == Family::Convert) {
-    if (is_whole(key.to) && !is_float(key.type)) key.to = unsigned_like(key.to);
-  } else if (key.op == ScalarOp::Select) {
-    key.type = ElementType::U64;
-  } else if (is_whole(key.type) && ignores_signs(key.op)) {
-    key.type = unsigned_like(key.type);
-  }
-  return key;
-}
 
 void check_calls(GpuLanguage language, Calls calls) {
   if (language == GpuLanguage::OpenCl && calls == Calls::Indirect) {

@@ -23,8 +23,7 @@ using kernel::Value;
 using kernel::Values;
 
 uint32_t code_for(ScalarOp op, ElementType operand, ElementType result) {
-  return code_of(op == ScalarOp::Convert ? FunctionKey{.family = Family::Convert, .type = operand, .to = result}
-                                         : FunctionKey{Family::Apply, operand, op});
+  return code_of(key_for(op, operand, result));
 }
 
 Value call_function(kernel::Builder& builder, ScalarOp op, ElementType result, std::span<const Value> operands) {
