@@ -9,8 +9,10 @@
 #include "base/types.h"
 #include "pjrt/boundary.h"
 #include "pjrt/client.h"
+#include "pjrt/effects.h"
 #include "pjrt/event.h"
 #include "pjrt/process.h"
+#include "pjrt/releases.h"
 #include "pjrt/types.h"
 
 namespace hotstart::pjrt {

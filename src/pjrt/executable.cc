@@ -9,8 +9,10 @@
 #include "pjrt/buffer.h"
 #include "pjrt/client.h"
 #include "pjrt/compiled.h"
+#include "pjrt/effects.h"
 #include "pjrt/event.h"
 #include "pjrt/process.h"
+#include "pjrt/releases.h"
 #include "pjrt/types.h"
 
 namespace hotstart::pjrt {

@@ -4,18 +4,17 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
 #include <map>
+#include <mutex>
 #include <vector>
 
 #include "api/settings.h"
 #include "api/state.h"
-#include "base/fork.h"
-#include "pjrt/boundary.h"
+#include "base/error.h"
 
 namespace hotstart::pjrt {
 namespace {
@@ -24,12 +23,6 @@ constexpr unsigned kMaxRunsInFlight = 32;
 constexpr std::chrono::milliseconds kLongestPermitWait{500};
 /// A run stops at its next launch or iteration. The exit does not wait out a launch that takes longer than this.
 constexpr std::chrono::seconds kExitPatience{1};
-/// A callback may be waiting for something that its caller does next.
-constexpr std::chrono::seconds kEffectsPatience{1};
-
-thread_local hal::Timepoint last_effects;
-/// The end of the last run in `last_effects`, until one of its results is read.
-thread_local hal::Timepoint unseen;
 
 /// POSIX's semaphore, since a signal interrupts a wait on it, and none on the standard library's.
 class Permits {
@@ -65,17 +58,12 @@ struct Process {
     return *process;
   }
 
-  bool is_inherited() const { return generation != process_generation(); }
-
-  const uint32_t generation = process_generation();
+  const pid_t id = getpid();
   Permits flights{kMaxRunsInFlight};
-  Mutex mutex;
-  std::vector<Execution> runs;          // With no outputs. Some may have ended.
-  std::vector<hal::Timepoint> effects;  // Of the runs that call back and that their callers have left behind.
+  std::mutex mutex;
+  std::vector<Execution> runs;  // With no outputs. Some may have ended.
   std::string trace_path;
-  std::vector<std::function<void()>> releases;
-  std::atomic<bool> has_releases = false;
-  Mutex opening;
+  std::mutex opening;
   std::map<std::pair<std::string, int>, Device> devices;
 };
 
@@ -89,9 +77,9 @@ void start_tracing() {
 }
 
 void wind_up() {
-  Process& process = Process::get();
-  if (process.is_inherited()) return;  // A forked child has none of the threads.
+  if (is_forked_child()) return;
   cancel_runs();
+  Process& process = Process::get();
   std::unique_lock lock(process.mutex);
   const std::vector<Execution> runs = std::move(process.runs);
   const std::string trace_path = process.trace_path;
@@ -142,48 +130,9 @@ void admit(const Execution& execution) {
   }
 }
 
-hal::Timepoint admit_effects(const Execution& execution) {
-  const bool is_behind = !settle_effects({});
-  unseen = detail::Access::state(execution)->done;
-  last_effects = hal::in_turn(last_effects, unseen);
-  if (!is_behind && settle_effects(kEffectsPatience)) return last_effects;
-  {
-    Process& process = Process::get();
-    const std::scoped_lock lock(process.mutex);
-    std::erase_if(process.effects, [](const hal::Timepoint& end) { return !end.is_pending(); });
-    process.effects.push_back(last_effects);
-  }
-  admit(execution);
-  return last_effects;
-}
-
-bool settle_all_effects(std::chrono::nanoseconds patience) {
-  Process& process = Process::get();
-  if (process.is_inherited()) return true;
-  std::unique_lock lock(process.mutex);
-  const std::vector<hal::Timepoint> ends = process.effects;
-  lock.unlock();
-  const auto deadline = std::chrono::steady_clock::now() + patience;
-  for (const hal::Timepoint& end : ends)
-    std::ignore = end.semaphore ? end.semaphore->wait(end.value, deadline) : Status();
-  return std::ranges::none_of(ends, &hal::Timepoint::is_pending);
-}
-
-bool settle_effects(std::chrono::nanoseconds patience) {
-  if (Process::get().is_inherited()) last_effects = {};  // A forked child's runs end before they return.
-  if (last_effects.is_pending()) std::ignore = detail::wait_for(last_effects, patience);
-  return !last_effects.is_pending();
-}
-
-bool has_unseen_failure() { return !unseen.is_pending() && !unseen.is_reached(); }
-
-void note_read(const Array& array) {
-  if (unseen.semaphore == detail::Access::state(array)->ready.semaphore) unseen = {};
-}
-
 void cancel_runs() {
+  if (is_forked_child()) return;
   Process& process = Process::get();
-  if (process.is_inherited()) return;
   std::unique_lock lock(process.mutex);
   const std::vector<Execution> runs = process.runs;
   lock.unlock();
@@ -197,23 +146,6 @@ bool wait_interruptibly(const Array& array) {
   return ended->take() == 0;
 }
 
-void defer_release(std::function<void()> release) {
-  Process& process = Process::get();
-  const std::scoped_lock lock(process.mutex);
-  process.releases.push_back(std::move(release));
-  process.has_releases.store(true, std::memory_order_relaxed);
-}
-
-void run_releases() {
-  Process& process = Process::get();
-  if (!process.has_releases.load(std::memory_order_relaxed)) return;
-  std::unique_lock lock(process.mutex);
-  const auto releases = std::exchange(process.releases, {});
-  process.has_releases.store(false, std::memory_order_relaxed);
-  lock.unlock();
-  for (const auto& release : releases) release();
-}
-
 void guard_exit() {
   Process::get();
   // The main thread's own objects are destroyed before any static that a run may still be using.
@@ -223,5 +155,7 @@ void guard_exit() {
     static const ExitGuard guard;
   }
 }
+
+bool is_forked_child() { return Process::get().id != getpid(); }
 
 }  // namespace hotstart::pjrt

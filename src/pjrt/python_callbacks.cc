@@ -14,7 +14,9 @@
 #include "base/error.h"
 #include "ffi/host.h"
 #include "ffi/registry.h"
+#include "pjrt/effects.h"
 #include "pjrt/process.h"
+#include "pjrt/releases.h"
 
 // From Python's stable ABI. They are weak, since the plugin also serves programs that have no Python.
 // NOLINTBEGIN(readability-identifier-naming)
@@ -186,7 +188,7 @@ bool hotstart_close_callbacks(int milliseconds) {
   return threads_inside == 0;
 }
 
-// These three are described in pjrt/process.h.
+// These three are described in pjrt/effects.h and pjrt/process.h.
 
 bool hotstart_settle_effects(int milliseconds, int of_all_threads) {
   const std::chrono::milliseconds patience(milliseconds);
