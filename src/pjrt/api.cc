@@ -73,6 +73,7 @@ Api make_api() {
   add_client_functions(api);
   add_buffer_functions(api);
   add_executable_functions(api);
+  add_execute_function(api);
   add_inspection_functions(api);
   return api;
 }

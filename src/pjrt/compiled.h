@@ -64,8 +64,9 @@ struct Compiled {
   Compilation* operator->() const { return compilation.get(); }
 };
 
-/// Compiling, loading and running.
+/// Compiling, loading and deleting.
 void add_executable_functions(Api& api);
+void add_execute_function(Api& api);
 /// Questions about a program.
 void add_inspection_functions(Api& api);
 
