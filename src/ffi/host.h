@@ -64,6 +64,14 @@ struct c::Context {
 
 const c::Api& api();
 
+/// For our own handlers: whether the frame only asked for their metadata, which it then has.
+inline bool answer_metadata(const c::CallFrame& frame) {
+  const c::Extension* query = frame.header.extension;
+  if (query == nullptr || query->type != c::Extension::kMetadata) return false;
+  reinterpret_cast<const c::MetadataExtension*>(query)->metadata->version.minor = c::kNewestMinor;
+  return true;
+}
+
 /// Gives the handler's error, or one for its exception, or else null.
 std::unique_ptr<c::Error> invoke(c::Handler* handler, c::CallFrame& frame);
 

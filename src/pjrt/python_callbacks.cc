@@ -137,10 +137,7 @@ c::Error* instantiate(c::CallFrame* frame) {
 }
 
 c::Error* execute(c::CallFrame* frame) {
-  if (const c::Extension* extension = frame->header.extension) {
-    reinterpret_cast<const c::MetadataExtension*>(extension)->metadata->version.minor = c::kNewestMinor;
-    return nullptr;
-  }
+  if (ffi::answer_metadata(*frame)) return nullptr;
   thread_local const std::optional<int> hold = hold_thread_state();
   std::vector<void*> addresses;
   addresses.reserve(frame->operands.size + frame->results.size);

@@ -34,10 +34,7 @@ constexpr size_t kTypes = 4;
 std::array<Slot, kRoutineCount * kTypes> slots;  // Each is set once, before its handler is registered.
 
 c::Error* handle(const Slot& slot, c::CallFrame& frame) try {
-  if (const c::Extension* query = frame.header.extension; query != nullptr && query->type == c::Extension::kMetadata) {
-    reinterpret_cast<const c::MetadataExtension*>(query)->metadata->version.minor = c::kNewestMinor;
-    return nullptr;
-  }
+  if (answer_metadata(frame)) return nullptr;
   Call call(frame, slot.element, slot.address);
   slot.routine->run(call);
   return nullptr;
