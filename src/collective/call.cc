@@ -46,4 +46,9 @@ Call::Call(std::shared_ptr<const graph::CollectiveSpec> what, std::vector<int64_
   }
 }
 
+std::string describe(const Call& call) {
+  const std::string place = call.place ? call.place() : "";
+  return place.empty() ? call.description : fmt::format("{} at {}", call.description, place);
+}
+
 }  // namespace hotstart::collective

@@ -33,4 +33,7 @@ struct Call {
   int group_of(int rank) const { return rank < std::ssize(group_by_rank) ? group_by_rank[rank] : -1; }
 };
 
+/// With its place in the program.
+std::string describe(const Call& call);
+
 }  // namespace hotstart::collective

@@ -11,6 +11,8 @@ namespace {
 /// Up to this size, every process gets all partial results of an all-reduce, which saves a second round.
 constexpr int64_t kMaxOneRoundBytes = 32 << 10;
 
+[[noreturn]] void refuse_damaged() { throw Error(StatusCode::DataLoss, "a message from another process is damaged"); }
+
 /// A place in a payload. Without a payload it only counts.
 class Cursor {
  public:
@@ -21,7 +23,7 @@ class Cursor {
 
   std::byte* take(int64_t size) {
     const int64_t at = round_up(used_, 16);
-    if (size < 0 || size > size_ - at) throw Error(StatusCode::DataLoss, "a message from another process is damaged");
+    if (size < 0 || size > size_ - at) refuse_damaged();
     used_ = at + size;
     return bytes_ != nullptr ? bytes_ + at : nullptr;
   }
@@ -252,7 +254,7 @@ class Leader {
 
   void place(size_t i, const Label& label, const std::byte* bytes) const {
     if (label.to < 0 || label.to > job_.call.result_bytes[i] - label.bytes) {
-      throw Error(StatusCode::DataLoss, "a message from another process is damaged");
+      refuse_damaged();
     }
     for (const int member : members(own_)) {
       std::byte* to = result(member, i) + label.to;

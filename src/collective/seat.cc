@@ -17,11 +17,6 @@ constexpr auto kLookAroundEvery = std::chrono::milliseconds(10);
 
 }  // namespace
 
-std::string describe(const Call& call) {
-  const std::string place = call.place ? call.place() : "";
-  return place.empty() ? call.description : fmt::format("{} at {}", call.description, place);
-}
-
 Seat::Seat(std::shared_ptr<World> world, std::shared_ptr<const Team> team, int position)
     : world_(std::move(world)),
       team_(std::move(team)),

@@ -98,7 +98,4 @@ class Seat {
   Status shared_failure_;
 };
 
-/// With its place in the program.
-std::string describe(const Call& call);
-
 }  // namespace hotstart::collective

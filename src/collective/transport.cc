@@ -296,9 +296,7 @@ Transport::Transport(const Rendezvous& rendezvous, int own_ranks, std::chrono::n
     own.addresses[process].assign(bytes.begin(), bytes.end());
   }
   const auto key_of = [](int process) { return fmt::format("process-{}", process); };
-  if (const Status status = store.put(key_of(self), own.encode()); !status.ok()) {
-    throw Error(status.code(), status.message());
-  }
+  require(store.put(key_of(self), own.encode()));
 
   std::vector<Card> cards(processes);
   for (int process = 0; process < processes; ++process) {
