@@ -12,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
 
+from hotstart import _capsules
+
 # The DLDevice of the host's memory.
 HOST = (1, 0)
 
@@ -33,16 +35,10 @@ _UNSIGNED_CODE = 1
 # Where DLTensor.dtype.code lies in each kind of capsule.
 _TYPE_CODE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
 
-# Prototypes of our own, since those of `ctypes.pythonapi` are shared with the whole process.
-_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
-
 
 def _type_code(capsule: Any) -> ctypes.c_uint8:
-    name = _capsule_name(capsule)
-    return ctypes.c_uint8.from_address(_capsule_pointer(capsule, name) + _TYPE_CODE_OFFSETS[name])
+    name = _capsules.name_of(capsule)
+    return ctypes.c_uint8.from_address(_capsules.address_in(capsule) + _TYPE_CODE_OFFSETS[name])
 
 
 class _Alias:

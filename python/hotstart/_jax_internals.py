@@ -380,6 +380,9 @@ def _is_one_of_ours(platforms: Any) -> bool:
     return len(platforms) == 1 and platforms[0] in _platforms.ALL
 
 
+# Callbacks.
+
+
 def _lower_callback(lower: Any, context: Any, *args: Any, **params: Any) -> Any:
     """JAX refuses callbacks on a platform that it does not know, so for us they are lowered as for `cpu`."""
     from hotstart import _callbacks
@@ -448,6 +451,9 @@ def _adapt_callbacks() -> None:
     _callbacks.serve(take_effects=lambda: forget_tokens(_get("dispatch:runtime_tokens")))
 
 
+# Compiling.
+
+
 def _shorten_compilation() -> None:
     """A new MLIR context, and a conversion to a portable artifact, each take longer than we need to compile."""
     from hotstart import _handover
@@ -479,6 +485,17 @@ def _shorten_compilation() -> None:
                     raise
         # The plugin holds the callbacks itself.
         return original(backend, module, devices, options, ())
+
+
+def _bypass_compilation_cache() -> None:
+    """We compile sooner than the persistent cache could be read.
+
+    JAX decides once, from the first backend that compiles, whether all of them use it. So it must never see ours.
+    """
+
+    @_wrap("compilation_cache:is_cache_used")
+    def is_cache_used(original: Any, backend: Any) -> Any:
+        return backend.platform not in _platforms.ALL and original(backend)
 
 
 def _analyse_lowered_costs() -> None:
@@ -567,14 +584,3 @@ def _adapt_arrays() -> None:
     def get_platform(original: Any, place: Any) -> Any:
         platform = original(place)
         return "cpu" if platform == _platforms.CPU else platform
-
-
-def _bypass_compilation_cache() -> None:
-    """We compile sooner than the persistent cache could be read.
-
-    JAX decides once, from the first backend that compiles, whether all of them use it. So it must never see ours.
-    """
-
-    @_wrap("compilation_cache:is_cache_used")
-    def is_cache_used(original: Any, backend: Any) -> Any:
-        return backend.platform not in _platforms.ALL and original(backend)

@@ -6,16 +6,12 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from hotstart import _plugin
+from hotstart import _capsules, _plugin
 
 _STAGES = ("instantiate", "prepare", "initialize", "execute")
 _LEGACY = 0
 _LAPACK = "lapack_"
 
-_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
 _finders: list[Any] = []  # The plugin calls them for as long as the process lives.
 
 # The targets that were registered for `cpu`, each with its traits, by name and API version.
@@ -27,7 +23,7 @@ _REFUSALS = (ValueError, KeyError)
 
 
 def _address(capsule: Any) -> ctypes.c_void_p:
-    return ctypes.c_void_p(None if capsule is None else _capsule_pointer(capsule, _capsule_name(capsule)))
+    return ctypes.c_void_p(None if capsule is None else _capsules.address_in(capsule))
 
 
 def _register(kind: str, name: str | bytes, *args: Any) -> None:
