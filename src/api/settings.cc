@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/thread_pool.h"
 #include "graph/collective.h"
+#include "hal/driver.h"
 
 namespace hotstart::api {
 namespace {
@@ -25,12 +26,13 @@ std::optional<T> from_environment(const char* variable, T (*parse)(std::string_v
 
 /// Empty for the CPU.
 std::optional<GpuLanguage> language_of_device(std::string_view device) {
-  const std::string_view driver = device.substr(0, device.find(':'));
-  if (driver == "cpu") return std::nullopt;
-  if (driver == "cuda") return GpuLanguage::Cuda;
-  if (driver == "hip") return GpuLanguage::Hip;
-  if (driver == "opencl") return GpuLanguage::OpenCl;
-  invalid({}, "the device must be cpu, cuda, hip or opencl, not '{}'", device);
+  std::string known;
+  for (const hal::Driver* driver : hal::drivers()) {
+    if (driver->name() == device.substr(0, device.find(':'))) return driver->language();
+    if (!known.empty()) known += driver == hal::drivers().back() ? " or " : ", ";
+    known += driver->name();
+  }
+  invalid({}, "the device must be {}, not '{}'", known, device);
 }
 
 int parse_count(std::string_view setting, std::string_view text, int most) {

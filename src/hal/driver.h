@@ -1,11 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/gpu_abi.h"
 #include "base/thread_pool.h"
 #include "hal/device.h"
 
@@ -21,6 +23,8 @@ class Driver {
   virtual ~Driver() = default;
 
   virtual std::string_view name() const = 0;
+  /// That of its devices' kernels, whether or not there are any. Empty for the CPU.
+  virtual std::optional<GpuLanguage> language() const { return std::nullopt; }
   /// By ordinal. Empty on a machine without the hardware.
   virtual std::vector<DeviceInfo> devices() const = 0;
   /// Why there are none, such as a library that is missing. Empty if there are some.

@@ -14,9 +14,11 @@ class VendorDriver final : public Driver {
  public:
   using Load = std::shared_ptr<const Api>();
 
-  VendorDriver(std::string_view name, Load* load) : name_(name), load_(load) {}
+  VendorDriver(std::string_view name, GpuLanguage language, Load* load)
+      : name_(name), language_(language), load_(load) {}
 
   std::string_view name() const override { return name_; }
+  std::optional<GpuLanguage> language() const override { return language_; }
   std::vector<DeviceInfo> devices() const override { return survey().infos; }
   std::string why_unavailable() const override { return survey().failure; }
 
@@ -65,6 +67,7 @@ class VendorDriver final : public Driver {
   }
 
   std::string_view name_;
+  GpuLanguage language_;
   Load* load_;
   mutable std::mutex mutex_;
   /// A device's context is given up with its last user, which is also how a lost device comes back.
@@ -74,12 +77,12 @@ class VendorDriver final : public Driver {
 }  // namespace
 
 const Driver& cuda_driver() {
-  static const VendorDriver driver("cuda", load_cuda);
+  static const VendorDriver driver("cuda", GpuLanguage::Cuda, load_cuda);
   return driver;
 }
 
 const Driver& hip_driver() {
-  static const VendorDriver driver("hip", load_hip);
+  static const VendorDriver driver("hip", GpuLanguage::Hip, load_hip);
   return driver;
 }
 

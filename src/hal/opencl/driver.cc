@@ -84,6 +84,7 @@ Machine& machine() {
 class OpenClDriver final : public Driver {
  public:
   std::string_view name() const override { return "opencl"; }
+  std::optional<GpuLanguage> language() const override { return GpuLanguage::OpenCl; }
 
   std::vector<DeviceInfo> devices() const override {
     std::vector<DeviceInfo> infos(machine().devices.size());
