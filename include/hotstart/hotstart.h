@@ -198,8 +198,8 @@ struct CompileOptions {
   std::optional<std::chrono::nanoseconds> swap_after;
 };
 
-/// The forms that a program takes on its way to machine code.
-enum class Stage : uint8_t { Graph, Fused, Thunks, Kernel, Split, Llvm, Plan, Cuda, Hip, OpenCl };
+/// The forms that a program takes on its way to machine code, in order.
+enum class Stage : uint8_t { Graph, Fused, Thunks, Plan, Kernel, Split, Llvm, Cuda, Hip, OpenCl };
 
 /// A StableHLO module that has been read and verified: text, a portable artifact, a serialized `jax.export` or a
 /// compiled file. An op or a type that is valid but not supported fails with the code Unimplemented.

@@ -99,7 +99,7 @@ Result<std::vector<ColumnEncodings>> Column::encodings() const try {
 
 Result<ColumnRoutes> Column::routes(const Device& host, const CompileOptions& options, std::string_view target) const
     try {
-  const runtime::CompileOptions resolved = api::resolve(options, runtime::Stage::Plan, target);
+  const runtime::CompileOptions resolved = api::resolve(options, Stage::Plan, target);
   const vortex::Words read = file_->file->read(field_, part_for(is_validity_), begin_, end_, vortex::Placement::Mapped,
                                                *detail::Access::state(host)->pool);
   ColumnRoutes routes{.stored_bytes = read.stored_bytes};

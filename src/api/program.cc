@@ -203,22 +203,6 @@ std::shared_ptr<const detail::ProgramState> read_whole(const std::shared_ptr<Sou
   }
 }
 
-runtime::Stage runtime_stage(Stage stage) {
-  switch (stage) {
-    case Stage::Graph: return runtime::Stage::Graph;
-    case Stage::Fused: return runtime::Stage::Fused;
-    case Stage::Thunks: return runtime::Stage::Thunks;
-    case Stage::Plan: return runtime::Stage::Plan;
-    case Stage::Kernel: return runtime::Stage::Kernel;
-    case Stage::Split: return runtime::Stage::Split;
-    case Stage::Llvm: return runtime::Stage::Llvm;
-    case Stage::Cuda: return runtime::Stage::Cuda;
-    case Stage::Hip: return runtime::Stage::Hip;
-    case Stage::OpenCl: return runtime::Stage::OpenCl;
-  }
-  invalid({}, "there is no stage {}", static_cast<int>(stage));
-}
-
 }  // namespace
 
 void detail::check_input_count(const Signature& signature, size_t count) {
@@ -321,10 +305,10 @@ Status Program::check_inputs(std::span<const Array> inputs) const try {
 }
 
 Result<std::string> Program::emit(Stage stage, const CompileOptions& options, std::string_view device) const try {
-  const runtime::CompileOptions resolved =
-      api::resolve(api::with_settings(state_->compiled, options), runtime_stage(stage), device);
-  if (state_->kernels) return runtime::stage_text(*state_->kernels, runtime_stage(stage), resolved);
-  return runtime::stage_text(state_->compilable(), runtime_stage(stage), resolved, state_->source.get());
+  if (stage > Stage::OpenCl) invalid({}, "there is no stage {}", static_cast<int>(stage));
+  const runtime::CompileOptions resolved = api::resolve(api::with_settings(state_->compiled, options), stage, device);
+  if (state_->kernels) return runtime::stage_text(*state_->kernels, stage, resolved);
+  return runtime::stage_text(state_->compilable(), stage, resolved, state_->source.get());
 } catch (...) {
   return current_exception_status(*state_->source);
 }

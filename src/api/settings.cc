@@ -151,11 +151,10 @@ runtime::CompileOptions resolve(const CompileOptions& options, bool for_gpu) {
   return resolved;
 }
 
-runtime::CompileOptions resolve(const CompileOptions& options, runtime::Stage stage, std::string_view device) {
+runtime::CompileOptions resolve(const CompileOptions& options, Stage stage, std::string_view device) {
   const std::optional<GpuLanguage> shown = runtime::language_of(stage);
   const std::optional<GpuLanguage> gpu = device.empty() ? shown : language_of_device(device);
-  if (stage >= runtime::Stage::Llvm && gpu != shown)
-    invalid({}, "this stage shows another device's code than {}'s", device);
+  if (stage >= Stage::Llvm && gpu != shown) invalid({}, "this stage shows another device's code than {}'s", device);
   runtime::CompileOptions resolved = resolve(options, gpu.has_value());
   resolved.gpu = gpu;
   return resolved;

@@ -35,6 +35,6 @@ std::chrono::nanoseconds resolve_timeout(std::optional<std::chrono::nanoseconds>
 CompileOptions with_environment(CompileOptions options);
 runtime::CompileOptions resolve(const CompileOptions& options, bool for_gpu = false);
 /// For printing `stage` as it is on `device`, which may be empty; see Program::emit.
-runtime::CompileOptions resolve(const CompileOptions& options, runtime::Stage stage, std::string_view device);
+runtime::CompileOptions resolve(const CompileOptions& options, Stage stage, std::string_view device);
 
 }  // namespace hotstart::api

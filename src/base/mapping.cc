@@ -5,7 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <fstream>
 
 #include "base/error.h"
 
@@ -24,6 +26,14 @@ std::span<std::byte> map(void* at, int64_t size, int protection, int flags, int 
 }  // namespace
 
 int64_t page_size() { return sysconf(_SC_PAGESIZE); }
+
+int64_t machine_memory() {
+  int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  for (const char* path : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+    if (int64_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
+  }
+  return bytes;
+}
 
 // Without O_NONBLOCK, opening a pipe would wait for its writer.
 Descriptor::Descriptor(const std::filesystem::path& path)

@@ -8,6 +8,8 @@
 namespace hotstart {
 
 int64_t page_size();
+/// The machine's memory, or the container's share of it.
+int64_t machine_memory();
 
 /// An open file. It must not shrink while it is mapped.
 class Descriptor {

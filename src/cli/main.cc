@@ -1,5 +1,7 @@
 // The command line, and how the process ends.
 
+#include <fmt/ranges.h>
+
 #include <CLI/CLI.hpp>
 #include <cmath>
 #include <csignal>
@@ -41,9 +43,11 @@ void add_compile_flags(CLI::App& command, Settings& settings,
   add_dispatch_flag(command, settings);
 }
 
+std::string driver_names() { return fmt::format("{}", fmt::join(Device::drivers(), "|")); }
+
 void add_device_flags(CLI::App& command, Settings& settings) {
   command.add_option("--device", settings.device, "One that `hotstart devices` lists. Default: cpu")
-      ->type_name("cpu|cuda|hip|opencl[:N]");
+      ->type_name(driver_names() + "[:N]");
   add_setting(command, "--threads", "N", settings.device_options.threads, api::parse_threads,
               "Default: $HOTSTART_THREADS, or the cores that the process may use");
   add_setting(command, "--calls", "indirect|direct", settings.compile_options.calls, api::parse_calls,
@@ -205,7 +209,7 @@ int run_command_line(int argc, char** argv) {
   add_job(emit_command, job);
   emit_command.add_option("--stage", stage)->required()->check(CLI::IsMember(stages))->type_name("STAGE");
   emit_command.add_option("--device", settings.device, "It need not be present. Default: that of the stage, or cpu")
-      ->type_name("cpu|cuda|hip|opencl");
+      ->type_name(driver_names());
   add_compile_flags(emit_command, settings);
 
   BenchOptions bench_options;
@@ -225,7 +229,7 @@ int run_command_line(int argc, char** argv) {
   inspect_command.add_option("FILE", inspected, "A Vortex file")->required()->type_name("");
   inspect_command.add_option("COLUMN", columns, "Default: all")->type_name("");
   inspect_command.add_option("--device", settings.device, "It need not be present. Default: cpu")
-      ->type_name("cpu|cuda|hip|opencl");
+      ->type_name(driver_names());
   add_dispatch_flag(inspect_command, settings);
 
   SweepOptions sweep_options;

@@ -101,7 +101,7 @@ class Device {
   virtual Buffer reserve(int64_t size) = 0;
   /// Uses the caller's memory in place. `release` may be empty; it is called once, by the last thread to hold the
   /// buffer.
-  virtual Buffer import_host(std::span<std::byte> memory, std::function<void()> release) = 0;
+  Buffer import_host(std::span<std::byte> memory, std::function<void()> release);
 
   /// Throws Unimplemented for a format that the device does not know.
   virtual std::shared_ptr<const Executable> load(const ExecutableImage& image) = 0;

@@ -2,10 +2,10 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "base/fork.h"
 #include "base/source.h"
 #include "hotstart/communicator.h"
 #include "pjrt/c_api.h"
@@ -49,7 +49,7 @@ struct Compilation {
   std::vector<size_t> output_kind_sizes;
 
   /// Made on demand.
-  std::mutex mutex;
+  Mutex mutex;
   std::string listing;
   std::vector<NamedValue> cost;
 

@@ -1,11 +1,11 @@
 #include "pjrt/effects.h"
 
 #include <algorithm>
-#include <mutex>
 #include <tuple>
 #include <vector>
 
 #include "api/state.h"
+#include "base/fork.h"
 #include "pjrt/process.h"
 
 namespace hotstart::pjrt {
@@ -25,7 +25,7 @@ struct LeftBehind {
     return *left;
   }
 
-  std::mutex mutex;
+  Mutex mutex;
   std::vector<hal::Timepoint> ends;
 };
 

@@ -9,12 +9,12 @@
 #include <cstdlib>
 #include <ctime>
 #include <map>
-#include <mutex>
 #include <vector>
 
 #include "api/settings.h"
 #include "api/state.h"
 #include "base/error.h"
+#include "base/fork.h"
 
 namespace hotstart::pjrt {
 namespace {
@@ -58,12 +58,12 @@ struct Process {
     return *process;
   }
 
-  const pid_t id = getpid();
+  const uint32_t generation = process_generation();
   Permits flights{kMaxRunsInFlight};
-  std::mutex mutex;
+  Mutex mutex;
   std::vector<Execution> runs;  // With no outputs. Some may have ended.
   std::string trace_path;
-  std::mutex opening;
+  Mutex opening;
   std::map<std::pair<std::string, int>, Device> devices;
 };
 
@@ -156,6 +156,6 @@ void guard_exit() {
   }
 }
 
-bool is_forked_child() { return Process::get().id != getpid(); }
+bool is_forked_child() { return Process::get().generation != process_generation(); }
 
 }  // namespace hotstart::pjrt

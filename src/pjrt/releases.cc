@@ -1,9 +1,10 @@
 #include "pjrt/releases.h"
 
 #include <atomic>
-#include <mutex>
 #include <utility>
 #include <vector>
+
+#include "base/fork.h"
 
 namespace hotstart::pjrt {
 namespace {
@@ -15,7 +16,7 @@ struct Deferred {
     return *deferred;
   }
 
-  std::mutex mutex;
+  Mutex mutex;
   std::vector<std::function<void()>> releases;
   std::atomic<bool> has_releases = false;
 };

@@ -158,8 +158,7 @@ class RepeatCounter {
 Arithmetic count_arithmetic(const Module& module) { return ArithmeticCounter(module).count(module.entry); }
 
 double count_bytes_accessed(Module module, const CompileOptions& options) {
-  Function function = passes::optimise(std::move(module), pass_options(options));
-  passes::fuse(function, pass_options(options));
+  const Function function = optimise_and_fuse(std::move(module), options);
   return bytes_accessed(function, function.body);
 }
 

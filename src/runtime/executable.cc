@@ -115,8 +115,7 @@ Executable Executable::compile(graph::Module module, hal::Device& device, Thread
 }
 
 void compile_kernels(graph::Module module, hal::Device& device, ThreadPool& pool, const CompileOptions& options) {
-  graph::Function function = passes::optimise(std::move(module), pass_options(options));
-  passes::fuse(function, pass_options(options));
+  const graph::Function function = optimise_and_fuse(std::move(module), options);
   load_code(std::make_shared<const Schedule>(make_schedule(function, options)), device, pool, options);
 }
 

@@ -23,8 +23,7 @@ FoldFusion fusion_for(const Fold& fold, const CompileOptions& options) {
   };
   Module module;
   module.functions.push_back(passes::Rewriter::rebuild(model, [](const TensorType& type) { return type; }, body));
-  Function function = passes::optimise(std::move(module), pass_options(options));
-  passes::fuse(function, pass_options(options));
+  const Function function = optimise_and_fuse(std::move(module), options);
 
   INVARIANT(function.body.ops.size() == 1 && function.body.ops[0].is<Fused>());
   const Op& launch = function.body.ops[0];

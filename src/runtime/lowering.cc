@@ -39,6 +39,12 @@ passes::Options pass_options(const CompileOptions& options) {
 
 Isa isa_of(const CompileOptions& options) { return std::min(options.isa, host_isa()); }
 
+graph::Function optimise_and_fuse(graph::Module module, const CompileOptions& options) {
+  graph::Function function = passes::optimise(std::move(module), pass_options(options));
+  passes::fuse(function, pass_options(options));
+  return function;
+}
+
 Schedule make_schedule(const graph::Function& function, const CompileOptions& options) {
   const trace::Span span("pass", "plan-buffers");
   Schedule schedule = plan_buffers(function);

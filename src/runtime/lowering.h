@@ -14,6 +14,9 @@ passes::Options pass_options(const CompileOptions& options);
 /// The instruction set that kernels use on this host.
 Isa isa_of(const CompileOptions& options);
 
+/// All the passes.
+graph::Function optimise_and_fuse(graph::Module module, const CompileOptions& options);
+
 /// Plans the buffers of a fused function and chooses its loop kernels.
 Schedule make_schedule(const graph::Function& function, const CompileOptions& options);
 

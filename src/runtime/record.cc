@@ -56,8 +56,7 @@ class Recorder {
     const hal::Timepoint done{std::make_shared<hal::Semaphore>()};
     const hal::Copy upload{whole(device.import_host(staged, nullptr)), whole(constants_)};
     device.queue(0).submit({.signals = {done}, .commands = device.record({upload}), .allow_inline = true});
-    if (const Status status = done.semaphore->wait(done.value); !status.ok())
-      throw Error(status.code(), status.message());
+    require(done.semaphore->wait(done.value));
   }
 
   hal::BufferRef ref(BufferId id) const {

@@ -1,18 +1,15 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
 
 #include "base/source.h"
 #include "graph/graph.h"
+#include "hotstart/hotstart.h"
 #include "kernel/ir.h"
 #include "runtime/options.h"
 
 namespace hotstart::runtime {
-
-/// The forms that a program takes on its way to machine code, in order.
-enum class Stage : uint8_t { Graph, Fused, Thunks, Plan, Kernel, Split, Llvm, Cuda, Hip, OpenCl };
 
 /// Of the last three stages.
 std::optional<GpuLanguage> language_of(Stage stage);

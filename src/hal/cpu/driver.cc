@@ -6,10 +6,10 @@
 
 #include "base/cpu.h"
 #include "base/error.h"
+#include "base/mapping.h"
 #include "hal/cpu/image.h"
 #include "hal/cpu/memory.h"
 #include "hal/cpu/recording.h"
-#include "hal/imported.h"
 #include "hal/scheduler.h"
 
 namespace hotstart::hal::cpu {
@@ -109,10 +109,6 @@ class CpuDevice final : public Device {
   }
 
   Buffer reserve(int64_t size) override { return {std::make_shared<ReservedAllocation>(size), size}; }
-
-  Buffer import_host(std::span<std::byte> memory, std::function<void()> release) override {
-    return import_memory(memory, std::move(release));
-  }
 
   std::shared_ptr<const Executable> load(const ExecutableImage& image) override {
     if (image.format != kCpuFormat) {

@@ -1,7 +1,6 @@
 #include "hal/cpu/memory.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -10,6 +9,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "base/mapping.h"
 #include "base/types.h"
 #include "hal/buffer.h"
 
@@ -41,7 +41,7 @@ void give_back_small(std::byte* block) { ::operator delete(block - static_cast<s
 
 /// Eight capacities to each doubling, so that blocks of similar sizes serve one another.
 int64_t capacity_for(int64_t size) {
-  static const int64_t page = sysconf(_SC_PAGESIZE);
+  static const int64_t page = page_size();
   const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size)) / 8);
   return round_up(size, std::clamp(step, page, 8 * kHugePage));
 }
@@ -72,14 +72,6 @@ std::byte* map_pages(int64_t capacity) {
 double gibibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 30); }
 
 }  // namespace
-
-int64_t machine_memory() {
-  int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  for (const char* path : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (int64_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
-  }
-  return bytes;
-}
 
 MemoryPool::~MemoryPool() { trim_to(0); }
 

@@ -8,9 +8,6 @@
 
 namespace hotstart::hal::cpu {
 
-/// The machine's memory, or the container's share of it.
-int64_t machine_memory();
-
 /// Hands out blocks aligned to kBufferAlignment, on any thread. Large ones are kept for reuse, since faulting in fresh
 /// pages costs more than most kernels.
 class MemoryPool {

@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "hal/gpu/recording.h"
-#include "hal/imported.h"
 #include "hal/scheduler.h"
 
 namespace hotstart::hal::gpu {
@@ -71,10 +70,6 @@ class GpuDevice final : public Device, private Queue {
 
   Buffer reserve(int64_t size) override {
     return {std::make_shared<PooledAllocation>(resources_->pool(Side::Device), size, true), size};
-  }
-
-  Buffer import_host(std::span<std::byte> memory, std::function<void()> release) override {
-    return import_memory(memory, std::move(release));
   }
 
   std::shared_ptr<const Executable> load(const ExecutableImage& image) override {

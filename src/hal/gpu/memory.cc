@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "base/error.h"
+#include "base/mapping.h"
 #include "base/types.h"
-#include "hal/cpu/memory.h"
 #include "hal/gpu/vendor_library.h"
 
 namespace hotstart::hal::gpu {
@@ -24,7 +24,7 @@ double gibibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 30);
 MemoryPool::MemoryPool(std::shared_ptr<Backend> backend, Side side)
     : backend_(std::move(backend)),
       side_(side),
-      limit_(side == Side::Device ? backend_->memory_bytes() : cpu::machine_memory()) {}
+      limit_(side == Side::Device ? backend_->memory_bytes() : machine_memory()) {}
 
 Memory MemoryPool::take(int64_t size) {
   if (size == 0) return {};

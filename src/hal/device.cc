@@ -1,4 +1,4 @@
-#include "hal/imported.h"
+#include "hal/device.h"
 
 namespace hotstart::hal {
 namespace {
@@ -18,7 +18,7 @@ class ImportedAllocation final : public Allocation {
 
 }  // namespace
 
-Buffer import_memory(std::span<std::byte> memory, std::function<void()> release) {
+Buffer Device::import_host(std::span<std::byte> memory, std::function<void()> release) {
   return {std::make_shared<ImportedAllocation>(memory.data(), std::move(release)), std::ssize(memory)};
 }
 
