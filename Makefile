@@ -1,4 +1,4 @@
-# Each target installs what it lacks and builds first. Everything is written under build/ and build-wheel/.
+# Each target installs what it lacks and builds first. Everything is written under build/, build-wheel/ and dist/.
 
 BUILD := build
 JOBS ?= $(shell nproc)
@@ -10,6 +10,8 @@ VENV := $(BUILD)/venv
 NEWEST := $(BUILD)/venv-newest
 APPS := $(BUILD)/venv-apps
 RESULTS := $(BUILD)/venv-results
+PACKAGER := $(BUILD)/venv-wheel
+PREFIX ?= /usr/local
 # As deep as the main build, so that ccache sees the same paths.
 WHEEL := $(BUILD)-wheel
 # Older releases of Vortex, which write files for the tests.
@@ -34,27 +36,42 @@ configure = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DCMAKE_C_COMPILER=c
 	-DCMAKE_CXX_COMPILER=clang++-19 -DHOTSTART_WERROR=$(HOTSTART_WERROR) -DHOTSTART_SANITIZE=$(2)
 ctest = ctest --test-dir $(1) -j$(JOBS) --output-on-failure --no-tests=error
 
-.PHONY: build demo test test-newest conformance bench bench-apps bench-columns bench-collectives gpu-bundle \
+.PHONY: build demo install wheel test test-newest soak conformance bench bench-apps bench-columns bench-collectives \
+	bench-gpt2 gpu-bundle \
 	gpu-compilers fuzz-vortex sanitize lint configure deps
 .NOTPARALLEL:
 
 build: configure
-	cmake --build $(BUILD) -j$(JOBS) --target hotstart
+	cmake --build $(BUILD) -j$(JOBS) --target hotstart hotstart_shared
 
 demo: build
 	examples/demo.sh $(COMMAND)
+
+install: build
+	cmake --install $(BUILD) --prefix $(PREFIX)
+
+# As `pip install .` builds it, and then with the system's libraries that it needs copied in.
+wheel: $(PACKAGER)/installed
+	rm -rf $(WHEEL)/plain dist/hotstart-*.whl
+	HOTSTART_WERROR=$(HOTSTART_WERROR) CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(PACKAGER)/bin/pip wheel $(PIP_FLAGS) \
+		--no-deps --config-settings=build-dir=$(WHEEL) --wheel-dir $(WHEEL)/plain .
+	PATH="$(abspath $(PACKAGER)/bin):$$PATH" auditwheel repair --wheel-dir dist $(WHEEL)/plain/*.whl
+	rm -r $(WHEEL)/plain
 
 test: $(VENV)/installed $(OLD_VORTEX) configure
 	cmake --build $(BUILD) -j$(JOBS)
 	$(call ctest,$(BUILD))
 	HOTSTART_BIN=$(COMMAND) $(VENV)/bin/pytest tests/python
 
-# `pip install .` beside the newest JAX, and the tests of the JAX door on what it installed.
-test-newest: $(NEWEST)/installed
-	HOTSTART_WERROR=$(HOTSTART_WERROR) CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(NEWEST)/bin/python -m pip install \
-		$(PIP_FLAGS) --no-deps --force-reinstall --config-settings=build-dir=$(WHEEL) .
+# The wheel beside the newest JAX, and the tests of the JAX door on what it installed.
+test-newest: $(NEWEST)/installed wheel
+	$(NEWEST)/bin/python -m pip install $(PIP_FLAGS) --no-deps --force-reinstall dist/hotstart-*.whl
 	HOTSTART_BIN=$(abspath $(NEWEST)/bin/hotstart) HOTSTART_STANDIN_BUILD=$(abspath $(WHEEL)) \
 		$(NEWEST)/bin/python -m pytest $(JAX_DOOR_TESTS)
+
+soak: configure $(VENV)/installed
+	cmake --build $(BUILD) -j$(JOBS) --target python_package
+	PYTHONPATH=$(abspath $(BUILD)/python) JAX_PLATFORMS=hotstart $(VENV)/bin/python bench/soak.py
 
 # STABLEHLO_TESTS is StableHLO's folder of tests, and JAX_TESTS a checkout of JAX at the version in requirements-dev.txt.
 conformance: configure $(VENV)/installed
@@ -73,6 +90,12 @@ bench: configure $(RESULTS)/installed $(NEWEST)/installed
 bench-columns: configure $(VENV)/installed
 	cmake --build $(BUILD) -j$(JOBS) --target python_package
 	PYTHONPATH=$(abspath $(BUILD)/python) $(VENV)/bin/python bench/columns.py --folder $(BUILD)/columns
+
+# Fetches 350 MB from Hugging Face.
+bench-gpt2: configure $(VENV)/installed
+	cmake --build $(BUILD) -j$(JOBS) --target python_package example_gpt2
+	PYTHONPATH=$(abspath $(BUILD)/python):examples/gpt2 $(VENV)/bin/python bench/gpt2_speed.py $(BUILD)/gpt2 \
+		--example $(BUILD)/bin/example_gpt2
 
 # Needs Open MPI.
 bench-collectives: configure $(VENV)/installed
@@ -132,6 +155,11 @@ $(VENV)/installed: requirements-dev.txt | deps
 $(RESULTS)/installed: bench/results/requirements.txt | deps
 	python3 -m venv $(RESULTS)
 	$(RESULTS)/bin/pip install $(PIP_FLAGS) -r $<
+	touch $@
+
+$(PACKAGER)/installed: requirements-wheel.txt | deps
+	python3 -m venv $(PACKAGER)
+	$(PACKAGER)/bin/pip install $(PIP_FLAGS) -r $<
 	touch $@
 
 $(BUILD)/vortex-%/installed: | $(VENV)/installed

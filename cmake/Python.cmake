@@ -3,6 +3,12 @@
 if(SKBUILD)
   install(TARGETS hotstart_pjrt LIBRARY DESTINATION hotstart COMPONENT python)
   install(TARGETS hotstart RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+  # The notices of what is linked in, or copied in by `make wheel`.
+  foreach(package llvm-19-dev libhwy1 libfmt9 libzip4 libzstd1 libbz2-1.0 libssl3 libgloo-dev libcli11-dev
+                  nlohmann-json3-dev libflatbuffers-dev libprotozero-dev)
+    install(FILES /usr/share/doc/${package}/copyright DESTINATION ${SKBUILD_METADATA_DIR}/licenses RENAME ${package}
+            COMPONENT python OPTIONAL)
+  endforeach()
   return()
 endif()
 

@@ -15,6 +15,9 @@ function(hotstart_tests folder)
   gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${folder} TIMEOUT 300)
 endfunction()
 
+add_test(NAME example_classify COMMAND example_classify ${PROJECT_SOURCE_DIR}/examples/spirals)
+set_tests_properties(example_classify PROPERTIES LABELS api PASS_REGULAR_EXPRESSION "accuracy 0\\.9[5-9]")
+
 hotstart_tests(base hotstart_base)
 hotstart_tests(hal hotstart_hal)
 target_link_options(hal_test PRIVATE LINKER:--wrap=_Znwm)  # To count allocations.
@@ -57,6 +60,7 @@ endif()
 hotstart_tests(io hotstart_io)
 hotstart_tests(vortex hotstart_vortex)
 hotstart_tests(api hotstart_api)
+hotstart_tests(hardening hotstart::hotstart)
 hotstart_tests(collective hotstart_api)
 add_executable(collective_trial collective/trial/main.cc)
 target_link_libraries(collective_trial PRIVATE hotstart_api)

@@ -16,6 +16,7 @@ import safetensors
 Weights = dict[str, jax.Array]
 Cache = list[tuple[jax.Array, jax.Array]]  # Each layer's keys and values, as [head, position, feature].
 
+MODEL = "distilbert/distilgpt2"
 FILES = ("config.json", "model.safetensors", "vocab.json", "merges.txt")
 
 
@@ -53,6 +54,11 @@ def step(
     return jnp.argmax(weights["wte.weight"] @ norm("ln_f", x[-1]), keepdims=True), updated
 
 
+def is_mask(name: str) -> bool:
+    """The file holds these too, but `step` makes its own."""
+    return name.endswith((".attn.bias", ".attn.masked_bias"))
+
+
 def export(folder: Path) -> None:
     """Writes step.export, which holds no weights, and serves any number of tokens and any length of the cache."""
     config = json.loads((folder / "config.json").read_text())
@@ -60,7 +66,7 @@ def export(folder: Path) -> None:
         weights = {
             name: jax.ShapeDtypeStruct(file.get_slice(name).get_shape(), jnp.float32)
             for name in file.keys()  # noqa: SIM118 (it is no dict)
-            if not name.endswith((".attn.bias", ".attn.masked_bias"))  # Masks, which `step` makes for itself.
+            if not is_mask(name)
         }
     limits = ["count <= context", f"context <= {config['n_positions']}"]
     count, context = jax.export.symbolic_shape("count, context", constraints=limits)
@@ -86,7 +92,7 @@ def fetch(model: str, folder: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Fetches GPT-2 from Hugging Face, and exports it.")
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--model", default="distilbert/distilgpt2")
+    parser.add_argument("--model", default=MODEL)
     options = parser.parse_args()
     fetch(options.model, options.folder)
     export(options.folder)

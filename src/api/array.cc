@@ -6,17 +6,10 @@
 #include "base/check_shape.h"
 #include "base/spare_bits.h"
 #include "base/trace.h"
+#include "runtime/executable.h"
 
 namespace hotstart {
 namespace {
-
-/// Many safetensors files start their data at an odd byte. No kernel or library call reads an input with an instruction
-/// that x86 wants aligned.
-#if defined(__x86_64__) && !__has_feature(undefined_behavior_sanitizer)
-constexpr bool kKernelsReadUnaligned = true;
-#else
-constexpr bool kKernelsReadUnaligned = false;
-#endif
 
 template <Element T>
 constexpr ElementType element_of() {
@@ -65,7 +58,7 @@ std::shared_ptr<detail::ArrayState> detail::borrowed_array(const std::shared_ptr
                                                            const TensorType& type, std::span<const std::byte> bytes,
                                                            std::function<void()> release) {
   const bool is_unaligned = !is_aligned(type, bytes);
-  if (device->is_gpu || (is_unaligned && !kKernelsReadUnaligned)) {
+  if (device->is_gpu || (is_unaligned && !runtime::kKernelsReadUnaligned)) {
     auto copy = copied_array(device, type, bytes);
     if (release) release();
     return copy;

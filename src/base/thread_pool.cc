@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <atomic>
+#include <exception>
 #include <fstream>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "base/cpu.h"
@@ -23,6 +25,7 @@ namespace {
 
 constexpr size_t kStackBytes = size_t{8} << 20;
 constexpr int64_t kMaxJob = int64_t{1} << 30;
+constexpr uint32_t kNoFailure = UINT32_MAX;
 constexpr uint32_t kCallerAsleep = uint32_t{1} << 31;
 
 struct alignas(8) Range {
@@ -77,6 +80,7 @@ struct ThreadPool::State {
     // A forked child may find its parent's workers and job here.
     workers.clear();
     workers_named = 0;
+    take_failure();
     for (Share& share : shares) share.range.store({});
     started_in = process_generation();
     pthread_attr_t attributes;
@@ -118,8 +122,17 @@ struct ThreadPool::State {
     if (unfinished.fetch_sub(total, std::memory_order_release) - total == kCallerAsleep) wake_all(unfinished);
   }
 
-  uint32_t execute(Range range) const {
-    for (int64_t i = range.begin; i < range.end; ++i) job.task(job.context, job.first + i);
+  uint32_t execute(Range range) {
+    uint32_t i = range.begin;
+    try {
+      for (; i < range.end && i < failed.load(std::memory_order_relaxed); ++i) job.task(job.context, job.first + i);
+    } catch (...) {
+      const std::scoped_lock lock(failing);
+      if (i < failed) {
+        failed = i;
+        failure = std::current_exception();
+      }
+    }
     return range.size();
   }
 
@@ -154,6 +167,12 @@ struct ThreadPool::State {
     }
   }
 
+  std::exception_ptr take_failure() {
+    if (failed.load(std::memory_order_relaxed) == kNoFailure) return nullptr;
+    failed = kNoFailure;
+    return std::exchange(failure, nullptr);
+  }
+
   void wake_workers() {
     has_sleepers.store(false);
     ++wakeups;
@@ -169,6 +188,9 @@ struct ThreadPool::State {
   std::atomic<int> workers_named = 0;
   std::atomic<bool> has_sleepers = false;
   std::atomic<bool> stopping = false;
+  std::atomic<uint32_t> failed = kNoFailure;  // The job's lowest index that has thrown.
+  std::exception_ptr failure;
+  Mutex failing;  // Orders the writers of those two.
 
   // The pool runs one job at a time. `busy` guards the members below it.
   alignas(kLinePair) std::atomic<uint32_t> busy = 0;  // The generation of the leader's process, or 0.
@@ -198,7 +220,9 @@ void ThreadPool::run(int64_t count, Task task, const void* context) {
         state.busy.exchange(here, std::memory_order_acquire) != here) {
       const int64_t size = std::min(count - next, kMaxJob);
       state.lead(task, context, next, size);
+      const std::exception_ptr failure = state.take_failure();
       state.busy.store(0, std::memory_order_release);
+      if (failure) std::rethrow_exception(failure);
       next += size;
     } else {
       task(context, next++);

@@ -19,8 +19,9 @@ class ThreadPool {
 
   int threads() const;
 
-  /// Runs `task` once for each index in [0, count), in the caller's subnormal mode, and returns when all have run.
-  /// Any thread may call it, from inside a task too; it never waits for a worker to become free. A task does not throw.
+  /// Runs `task` once for each index in [0, count), in the caller's subnormal mode. Any thread may call it, in a task
+  /// too; it never waits for a free worker. The exception of the lowest index comes out, and later indices may not have
+  /// run.
   void run(int64_t count, Task task, const void* context);
 
   template <class F>

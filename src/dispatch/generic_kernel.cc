@@ -1,9 +1,7 @@
 #include <alloca.h>
 
 #include <algorithm>
-#include <atomic>
 #include <memory>
-#include <new>
 
 #include "dispatch/plan.h"
 
@@ -16,13 +14,13 @@ struct alignas(64) CacheLine {
   std::array<std::byte, 64> bytes;
 };
 
-/// Null if there is no memory. The thread keeps it for its next plan.
+/// The thread keeps it for its next plan.
 std::byte* large_scratch(int64_t bytes) {
   thread_local std::unique_ptr<CacheLine[]> lines;
   thread_local int64_t capacity = 0;
   if (const int64_t count = ceil_div(bytes, sizeof(CacheLine)); count > capacity) {
-    lines.reset(new (std::nothrow) CacheLine[count]);
-    capacity = lines ? count : 0;
+    lines = std::make_unique_for_overwrite<CacheLine[]>(count);
+    capacity = count;
   }
   return reinterpret_cast<std::byte*>(lines.get());
 }
@@ -41,11 +39,10 @@ void walk_rows(const Plan& plan, Walker walk, std::byte** bases, int64_t begin, 
   }
 }
 
-/// Returns false if there is no scratch memory. Never inlined, so that its stack space is given back.
-[[gnu::noinline]] bool run_block(const Plan& plan, Walker walk, void* const* bindings, int64_t block) {
+/// Never inlined, so that its stack space is given back.
+[[gnu::noinline]] void run_block(const Plan& plan, Walker walk, void* const* bindings, int64_t block) {
   alignas(CacheLine) std::array<std::byte, kStackScratchBytes> stack;
   std::byte* scratch = plan.scratch_bytes <= kStackScratchBytes ? stack.data() : large_scratch(plan.scratch_bytes);
-  if (scratch == nullptr) return false;
   auto** bases = static_cast<std::byte**>(alloca(plan.bases * sizeof(std::byte*)));
   bases[kScratchBase] = scratch;
   bases[kDataBase] = reinterpret_cast<std::byte*>(const_cast<int64_t*>(plan.data.data()));
@@ -59,21 +56,13 @@ void walk_rows(const Plan& plan, Walker walk, std::byte** bases, int64_t begin, 
   } else {
     walk_rows(plan, walk, bases, plan.row_tiles * block / plan.blocks, plan.row_tiles * (block + 1) / plan.blocks);
   }
-  return true;
 }
 
 }  // namespace
 
 void run_plan(const Plan& plan, Walker walk, void* const* bindings, const KernelContext& context) {
-  if (plan.blocks == 1) {
-    if (!run_block(plan, walk, bindings, 0)) throw std::bad_alloc();
-    return;
-  }
-  std::atomic<bool> failed = false;
-  context.pool->parallel_for(plan.blocks, [&](int64_t block) {
-    if (!run_block(plan, walk, bindings, block)) failed = true;
-  });
-  if (failed) throw std::bad_alloc();
+  if (plan.blocks == 1) return run_block(plan, walk, bindings, 0);
+  context.pool->parallel_for(plan.blocks, [&](int64_t block) { run_block(plan, walk, bindings, block); });
 }
 
 }  // namespace hotstart::dispatch

@@ -9,7 +9,6 @@
 #include <list>
 #include <mutex>
 #include <optional>
-#include <system_error>
 #include <thread>
 #include <unordered_set>
 #include <utility>
@@ -44,7 +43,7 @@ class ScopedValue {
 
 bool may_block(const Submission& submission) { return submission.commands && submission.commands->may_block(); }
 
-Status cancelled() { return Status(StatusCode::Cancelled, "the work was cancelled"); }
+Status cancelled() { return status_of(StatusCode::Cancelled, "the work was cancelled"); }
 
 void check(const Submission& submission) {
   for (const auto* list : {&submission.waits, &submission.signals}) {
@@ -63,12 +62,20 @@ void conclude(Submission& submission, const Status& status) {
     const Submission dropped = std::move(submission);
   }
   for (const auto& [semaphore, value] : signals) {
-    const Status outcome = status.ok() ? semaphore->signal(value) : status;
-    if (!outcome.ok()) semaphore->fail(outcome);
+    if (!status.ok()) {
+      semaphore->fail(status);
+    } else if (const Status refusal = semaphore->signal(value); !refusal.ok()) {
+      semaphore->fail(refusal);
+    }
   }
 }
 
-/// A submission that could not run inline.
+struct Start {
+  Clock::time_point time;
+  std::optional<std::thread::id> blocker;
+};
+
+/// A submission that could not run inline. Once it is in line, it can end with no more memory than it has.
 struct Operation {
   /// The submitter owns the members above `phase` while Arriving, and afterwards the thread that sets Taken.
   enum class Phase : uint8_t { Arriving, Waiting, Ready, Taken };
@@ -85,6 +92,8 @@ struct Operation {
 
   std::atomic<uint32_t> interrupt = 0;
   std::stop_source stopping;
+  std::list<Start> start{1};  // Its place among those that run.
+  std::shared_ptr<Operation> next_skipped;
 };
 using OperationPtr = std::shared_ptr<Operation>;
 
@@ -99,15 +108,13 @@ void finish(Operation& operation, const Status& status) {
 /// Failing one operation fails its dependants from inside its callbacks. They line up here, so that a long chain takes
 /// no stack.
 void skip(const OperationPtr& first) {
-  thread_local std::deque<OperationPtr>* backlog = nullptr;
-  if (backlog != nullptr) {
-    backlog->push_back(first);
+  thread_local Operation* last = nullptr;
+  if (Operation* before = std::exchange(last, first.get())) {
+    before->next_skipped = first;
     return;
   }
-  std::deque<OperationPtr> line{first};
-  backlog = &line;
-  for (; !line.empty(); line.pop_front()) finish(*line.front(), line.front()->failure);
-  backlog = nullptr;
+  for (OperationPtr at = first; at; at = std::exchange(at->next_skipped, nullptr)) finish(*at, at->failure);
+  last = nullptr;
 }
 
 }  // namespace
@@ -135,17 +142,15 @@ class Scheduler::State : public std::enable_shared_from_this<State> {
     if (may_block(submission)) operation->blocker = std::this_thread::get_id();
     operation->submission = std::move(submission);
     operation->unmet_waits = operation->submission.waits.size();
-    const auto self = shared_from_this();
-    for (const auto& [semaphore, value] : operation->submission.waits) {
-      operation->tickets.push_back(
-          semaphore->when_reached(value, [self, operation](const Status& status) { self->notify(operation, status); }));
+    try {
+      watch(operation);
+      const Lock lock(mutex_);
+      live_.insert(operation);
+    } catch (...) {
+      finish(*operation, out_of_memory());
+      throw;
     }
-    operation->on_stop.emplace(operation->submission.stop, [self, operation] {
-      // Copies, since finishing the operation destroys this closure.
-      std::shared_ptr<State> { self } -> notify(OperationPtr(operation), cancelled());
-    });
     Lock lock(mutex_);
-    live_.insert(operation);
     operation->phase = Operation::Phase::Waiting;
     advance(operation, std::move(lock));
   }
@@ -153,7 +158,7 @@ class Scheduler::State : public std::enable_shared_from_this<State> {
   void close() {
     Lock lock(mutex_);
     closed_ = true;
-    const std::vector<OperationPtr> live(live_.begin(), live_.end());
+    const std::unordered_set<OperationPtr> live = std::exchange(live_, {});
     lock.unlock();
     for (const OperationPtr& operation : live) notify(operation, cancelled());
     lock.lock();
@@ -165,11 +170,6 @@ class Scheduler::State : public std::enable_shared_from_this<State> {
   }
 
  private:
-  struct Start {
-    Clock::time_point time;
-    std::optional<std::thread::id> blocker;
-  };
-
   Status run(const Submission& submission, std::atomic<uint32_t>& interrupt, const std::stop_token& stop) const {
     const ScopedValue in_call(in_blocking_call, may_block(submission));
     try {
@@ -186,6 +186,20 @@ class Scheduler::State : public std::enable_shared_from_this<State> {
     }
   }
 
+  /// Has its waits and its stop token call `notify`.
+  void watch(const OperationPtr& operation) {
+    const auto self = shared_from_this();
+    operation->tickets.reserve(operation->submission.waits.size());
+    for (const auto& [semaphore, value] : operation->submission.waits) {
+      operation->tickets.push_back(
+          semaphore->when_reached(value, [self, operation](const Status& status) { self->notify(operation, status); }));
+    }
+    operation->on_stop.emplace(operation->submission.stop, [self, operation] {
+      // Copies, since finishing the operation destroys this closure.
+      std::shared_ptr<State> { self } -> notify(OperationPtr(operation), cancelled());
+    });
+  }
+
   /// Ok for a wait that is reached; else a wait's failure, or a cancellation.
   void notify(const OperationPtr& operation, const Status& status) {
     Lock lock(mutex_);
@@ -196,11 +210,18 @@ class Scheduler::State : public std::enable_shared_from_this<State> {
       return;
     }
     if (status.ok()) --operation->unmet_waits;
-    if (operation->failure.ok()) operation->failure = status;
+    if (operation->failure.ok()) operation->failure = status_of(status.code(), status.message());
     if (operation->phase != Operation::Phase::Arriving) advance(operation, std::move(lock));
   }
 
   void advance(const OperationPtr& operation, Lock lock) {
+    if (operation->failure.ok() && operation->unmet_waits == 0) {
+      try {
+        ready_.push_back(operation);
+      } catch (const std::bad_alloc&) {
+        operation->failure = out_of_memory();
+      }
+    }
     if (!operation->failure.ok()) {
       operation->phase = Operation::Phase::Taken;
       live_.erase(operation);
@@ -208,7 +229,6 @@ class Scheduler::State : public std::enable_shared_from_this<State> {
       skip(operation);
     } else if (operation->unmet_waits == 0) {
       operation->phase = Operation::Phase::Ready;
-      ready_.push_back(operation);
       const bool may_be_next = ready_.size() == 1 || ready_.front()->blocker;
       lock.unlock();
       if (may_be_next) changed_.notify_one();
@@ -251,7 +271,7 @@ class Scheduler::State : public std::enable_shared_from_this<State> {
     }
     try {
       add_thread();
-    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the line moves on when this thread is back.
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the line moves on when this thread is back.
     }
   }
 
@@ -280,7 +300,9 @@ class Scheduler::State : public std::enable_shared_from_this<State> {
     const bool computes = !operation->submission.commands || !operation->submission.commands->calls_host();
     computing_ += computes ? 1 : 0;
     --idle_;
-    const auto start = starts_.insert(starts_.end(), {Clock::now(), operation->blocker});
+    const auto start = operation->start.begin();
+    *start = {Clock::now(), operation->blocker};
+    starts_.splice(starts_.end(), operation->start);
     leave_a_watcher();
     lock.unlock();
 

@@ -18,13 +18,6 @@ struct alignas(kCodeMask + 1) Message {
   std::string text;
 };
 
-/// A failure reaches those who wait for it even if there is no memory for its message.
-Status status_of(StatusCode code, std::string_view message) noexcept try {
-  return Status(code, std::string(message));
-} catch (const std::bad_alloc&) {
-  return Status(code);
-}
-
 Status left_by_fork() {
   return status_of(StatusCode::FailedPrecondition,
                    "the result was not ready when the process forked, so it never will be");
@@ -97,6 +90,12 @@ Status wait_for(std::span<const Timepoint> timepoints, size_t needed, Deadline d
 }
 
 }  // namespace
+
+Status status_of(StatusCode code, std::string_view message) noexcept try {
+  return Status(code, std::string(message));
+} catch (const std::bad_alloc&) {
+  return Status(code);
+}
 
 Status Semaphore::check_value(uint64_t value) {
   if (value < kFailureValue) return {};
@@ -185,7 +184,11 @@ Timepoint in_turn(const Timepoint& first, const Timepoint& then) {
   const auto both = std::make_shared<Semaphore>();
   const auto pass_on = [both](const Status& status) { status.ok() ? void(both->signal(1)) : both->fail(status); };
   first.semaphore->when_reached(first.value, [then, pass_on](const Status&) {
-    then.semaphore ? void(then.semaphore->when_reached(then.value, pass_on)) : pass_on({});
+    try {
+      then.semaphore ? void(then.semaphore->when_reached(then.value, pass_on)) : pass_on({});
+    } catch (const std::bad_alloc&) {
+      pass_on(out_of_memory());
+    }
   });
   return {both};
 }

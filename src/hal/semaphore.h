@@ -17,6 +17,9 @@ namespace hotstart::hal {
 using Deadline = std::chrono::steady_clock::time_point;
 constexpr Deadline kNoDeadline = Deadline::max();
 
+/// Drops the message if there is no memory for it, so that a failure always reaches those who wait.
+Status status_of(StatusCode code, std::string_view message) noexcept;
+
 /// A timeline: a value that only rises, until the semaphore fails. Every driver uses this one class, from any thread.
 ///
 /// Its whole state is one atomic word. Below kFailureValue the word is the timeline. At or above it the semaphore has

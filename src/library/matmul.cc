@@ -3,10 +3,8 @@
 #include "library/matmul.h"
 
 #include <algorithm>
-#include <atomic>
 #include <functional>
 #include <memory>
-#include <new>
 #include <numeric>
 #include <span>
 #include <type_traits>
@@ -175,17 +173,11 @@ void run(const Batch<T, Operand>& batch, ThreadPool& pool) {
   const Grid grid = choose_grid(batch, pool.threads());
   if (grid.tasks() == 1) return run_part(batch, {0, batch.items()}, {0, batch.first.m}, {0, batch.first.n});
 
-  std::atomic<bool> out_of_memory = false;
   pool.parallel_for(grid.tasks(), [&](int64_t task) {
-    try {
-      run_part(batch, part_of(batch.items(), 1, grid.items, task / (grid.rows * grid.columns)),
-               part_of(batch.first.m, kRowUnit, grid.rows, task / grid.columns % grid.rows),
-               part_of(batch.first.n, kColumnUnit, grid.columns, task % grid.columns));
-    } catch (const std::bad_alloc&) {
-      out_of_memory = true;
-    }
+    run_part(batch, part_of(batch.items(), 1, grid.items, task / (grid.rows * grid.columns)),
+             part_of(batch.first.m, kRowUnit, grid.rows, task / grid.columns % grid.rows),
+             part_of(batch.first.n, kColumnUnit, grid.columns, task % grid.columns));
   });
-  if (out_of_memory) throw std::bad_alloc();
 }
 
 /// Adds `slices` arrays of `size` elements pairwise, into the first.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
-#include <new>
 
 #include "base/thread_pool.h"
 #include "base/types.h"
@@ -17,7 +16,7 @@ inline int64_t workers_for(const ThreadPool& pool, double work, double work_per_
 
 /// Cuts [0, count) at multiples of `unit` into up to `parts_per_worker` parts for each worker, and calls
 /// f(begin, end, worker) on each. Calls that run at the same time have different values of `worker`, which is below
-/// `workers` and can therefore pick scratch memory. `f` may throw std::bad_alloc.
+/// `workers` and can therefore pick scratch memory.
 template <class F>
 void share(ThreadPool& pool, int64_t workers, int64_t parts_per_worker, int64_t count, int64_t unit, const F& f) {
   const int64_t units = ceil_div(count, unit);
@@ -28,15 +27,9 @@ void share(ThreadPool& pool, int64_t workers, int64_t parts_per_worker, int64_t 
   const int64_t parts = std::min(units, workers * parts_per_worker);
   const auto start_of = [&](int64_t part) { return std::min(count, ceil_div(units * part, parts) * unit); };
   std::atomic<int64_t> next = 0;
-  std::atomic<bool> out_of_memory = false;
   pool.parallel_for(std::min(workers, parts), [&](int64_t worker) {
-    try {
-      for (int64_t part = next++; part < parts; part = next++) f(start_of(part), start_of(part + 1), worker);
-    } catch (const std::bad_alloc&) {
-      out_of_memory = true;
-    }
+    for (int64_t part = next++; part < parts; part = next++) f(start_of(part), start_of(part + 1), worker);
   });
-  if (out_of_memory) throw std::bad_alloc();
 }
 
 }  // namespace hotstart::library

@@ -133,18 +133,7 @@ void make_or_warn(Kernel& kernel) noexcept {
 }
 
 void make_all(std::span<Kernel* const> kernels, ThreadPool& pool) {
-  if (kernels.empty()) return;
-  std::vector<std::exception_ptr> failures(kernels.size());
-  pool.parallel_for(std::ssize(kernels), [&](int64_t i) {
-    try {
-      kernels[i]->make();
-    } catch (...) {
-      failures[i] = std::current_exception();
-    }
-  });
-  for (const std::exception_ptr& failure : failures) {
-    if (failure) std::rethrow_exception(failure);
-  }
+  pool.parallel_for(std::ssize(kernels), [&](int64_t i) { kernels[i]->make(); });
 }
 
 void wait_for_background() { Compiler::get().wait(/*close=*/false); }

@@ -67,20 +67,6 @@ KernelContext serial(KernelContext context) {
   return context;
 }
 
-/// Only a lack of memory can stop a block.
-template <class F>
-void for_each_block(const KernelContext& context, int64_t blocks, const F& run) {
-  std::atomic<bool> failed = false;
-  context.pool->parallel_for(blocks, [&](int64_t block) {
-    try {
-      run(block);
-    } catch (const std::bad_alloc&) {
-      failed = true;
-    }
-  });
-  if (failed) throw std::bad_alloc();
-}
-
 }  // namespace
 
 /// One column in one run.
@@ -215,7 +201,7 @@ void ColumnSite::store(const Reader& reader, void* out, const KernelContext& con
   const int64_t blocks = std::clamp<int64_t>(reader.rows() / kBlockRows, 1, kMaxBlocks);
   const Destination destination =
       reader.rows() * reader.size() < kMinStreamedBytes ? Destination::Array : Destination::Streamed;
-  for_each_block(context, blocks, [&](int64_t block) {
+  context.pool->parallel_for(blocks, [&](int64_t block) {
     const int64_t first = reader.tile_start(reader.rows() * block / blocks);
     reader.fill(static_cast<std::byte*>(out) + first * reader.size(), first,
                 reader.tile_start(reader.rows() * (block + 1) / blocks), destination);
@@ -264,7 +250,7 @@ void ColumnSite::run(void* const* bindings, const KernelContext& context) const 
   const int64_t count = slabs_->count;
   if (!slabs_->is_parallel || count == 1) return run_slabs(readers, bindings, 0, count, context);
   const int64_t blocks = std::min(count, kMaxBlocks);
-  for_each_block(context, blocks, [&](int64_t block) {
+  context.pool->parallel_for(blocks, [&](int64_t block) {
     run_slabs(readers, bindings, count * block / blocks, count * (block + 1) / blocks, serial(context));
   });
 }

@@ -20,8 +20,17 @@ struct Module;
 
 namespace hotstart::runtime {
 
+/// Many safetensors files start their data at an odd byte. No kernel or library call reads an input with an instruction
+/// that x86 wants aligned.
+#if defined(__x86_64__) && !__has_feature(undefined_behavior_sanitizer)
+constexpr bool kKernelsReadUnaligned = true;
+#else
+constexpr bool kKernelsReadUnaligned = false;
+#endif
+
 struct Argument {
-  /// Exactly the parameter's bytes. They are aligned to its element size, unless only kernels of x86 read them.
+  /// Exactly the parameter's bytes. They are aligned to its element size, unless only kernels that can do without read
+  /// them.
   hal::Buffer buffer;
   /// When the bytes are there. With no semaphore, they are already.
   hal::Timepoint ready;

@@ -6,7 +6,6 @@
 
 #include "vortex/evaluate.h"
 #include "vortex/layouts.h"
-#include "vortex/parallel.h"
 
 namespace hotstart::vortex {
 namespace {
@@ -154,7 +153,7 @@ StringSet find_labels(const Container& container, const Type& type, ThreadPool& 
   for (int64_t first = 0; first < rows; first += step) {
     const Array batch = read_rows(type, first, std::min(step, rows - first), reading);
     const std::vector<Expression> pieces = pieces_of(batch.cleared, reading.budget);
-    try_in_parallel(pool, std::ssize(pieces), [&](int64_t i) { census.count(pieces[i], reading.budget); });
+    pool.parallel_for(std::ssize(pieces), [&](int64_t i) { census.count(pieces[i], reading.budget); });
   }
   std::vector<std::string_view> used = census.used();
   sort_distinct(used);

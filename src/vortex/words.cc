@@ -5,7 +5,6 @@
 
 #include "vortex/directory.h"
 #include "vortex/evaluate.h"
-#include "vortex/parallel.h"
 
 namespace hotstart::vortex {
 namespace {
@@ -98,7 +97,7 @@ Words lay_out(const Expression& column, const Source& source, Budget& budget, Th
     write_region(directory.regions[i], out + places.addresses[i], budget);
   };
   if (places.written_end >= kMinParallelBytes) {
-    try_in_parallel(pool, std::ssize(places.written), write);
+    pool.parallel_for(std::ssize(places.written), write);
   } else {
     for (int64_t index = 0; index < std::ssize(places.written); ++index) write(index);
   }

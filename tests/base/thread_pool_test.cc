@@ -122,6 +122,20 @@ TEST_P(PoolOfThreads, StacksHoldTwoMegabytes) {
   EXPECT_EQ(pool.threads(), GetParam());
 }
 
+TEST_P(PoolOfThreads, ThrowsTheExceptionOfTheLowestIndexAndGoesOn) {
+  for (int64_t first = 0; first < 1000; first += 37) {
+    std::vector<int> runs(1000);
+    const auto failing = [&](int64_t index) {
+      ++runs[index];
+      if (index >= first && index % 3 == first % 3) throw std::runtime_error(std::to_string(index));
+    };
+    EXPECT_THAT([&] { pool.parallel_for(1000, failing); },
+                ::testing::ThrowsMessage<std::runtime_error>(std::to_string(first)));
+    runs.resize(first + 1);
+    EXPECT_THAT(runs, Each(1));
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Pool, PoolOfThreads, ::testing::Values(1, 2, 5), ::testing::PrintToStringParamName());
 
 TEST(AvailableCores, FollowsTheAffinityMask) {

@@ -67,9 +67,14 @@ std::vector<Tensor> run(const Sample& sample, const Configuration& configuration
   std::vector<runtime::Argument> arguments;
   for (const Tensor& tensor : sample.arguments) {
     std::vector<std::byte> bytes = bytes_of(tensor);
-    const hal::Buffer buffer = machine.device->allocate(std::ssize(bytes), hal::Placement::Device);
+    const bool donate = arguments.size() % 3 != 0;
+    // As a safetensors file may have it.
+    const int64_t odd =
+        runtime::kKernelsReadUnaligned && !donate && configuration.threads > 1 && !configuration.on_gpu ? 1 : 0;
+    const hal::Buffer buffer =
+        machine.device->allocate(odd + std::ssize(bytes), hal::Placement::Device).slice(odd, std::ssize(bytes));
     copy(*machine.device, machine.device->import_host(bytes, nullptr), buffer);
-    arguments.push_back({.buffer = buffer, .donate = arguments.size() % 3 != 0});
+    arguments.push_back({.buffer = buffer, .donate = donate});
   }
   const runtime::Execution execution = executable.launch(arguments, {.run_inline = true});
   wait_for(execution.done);
