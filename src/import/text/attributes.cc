@@ -160,7 +160,7 @@ const Attribute* Parser::dialect_attribute() {
     check_distinct(fields, start);
     return make({std::move(fields)});
   }
-  if (const Attribute* sharding = read_shardy_attribute(*this, spelling)) return sharding;
+  if (const Attribute* sharding = read_if_mesh_or_sharding(*this, spelling)) return sharding;
   skip_group();
   return opaque();
 }

@@ -91,7 +91,7 @@ const Attribute* read_manual_axes(Parser& in) {
   return read_list(in, '{', '}', [](Parser& name) { return name.attribute_of(name.string_value()); });
 }
 
-const Attribute* read_shardy_attribute(Parser& in, std::string_view spelling) {
+const Attribute* read_if_mesh_or_sharding(Parser& in, std::string_view spelling) {
   if (spelling == "#stablehlo.replica_group_mesh_axes" || spelling == "#stablehlo.mesh") return read_keyed(in, false);
   if (spelling == "#stablehlo.mesh_axis" || spelling == "#stablehlo.axis_ref") return read_keyed(in, true);
   if (spelling == "#sdy.mesh") return read_mesh(in);

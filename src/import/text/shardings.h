@@ -16,6 +16,6 @@ const Attribute* read_shardings(Parser& in);
 const Attribute* read_manual_axes(Parser& in);
 
 /// The attribute that starts with `spelling`, if it is one of those. Otherwise null, and nothing is read.
-const Attribute* read_shardy_attribute(Parser& in, std::string_view spelling);
+const Attribute* read_if_mesh_or_sharding(Parser& in, std::string_view spelling);
 
 }  // namespace hotstart::import::text

@@ -361,10 +361,6 @@ Values own_id(Site& site) {
   return {site.b.apply(kIds == Ids::Partitions ? ScalarOp::Remainder : ScalarOp::Divide, own_rank(site.b), partitions)};
 }
 
-Values identity(Site& site) { return site.operands; }
-
-Values inlined(Site& site) { return site.inline_region(0, site.operands); }
-
 constexpr int kAny = Rule::kAny;
 constexpr auto kStored = Rule::Quantized::Stored;
 

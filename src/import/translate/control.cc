@@ -93,8 +93,6 @@ Values if_else(Site& site) {
   return branch(site, site.b.convert(site.operands[0], ElementType::I32), {1, 0});
 }
 
-Values identity(Site& site) { return site.operands; }
-
 Values get_tuple_element(Site& site) {
   site.origin.expect_count("operands", site.op->operands.size(), 1);
   return site.function.member(site.op->operands[0], site.attributes().integer("index"));

@@ -202,7 +202,7 @@ Dims manual_parts(const Site& site, const Sharding& sharding) {
 }
 
 Values manual_computation(Site& site) {
-  if (!is_partitioned(site)) return site.inline_region(0, site.operands);
+  if (!is_partitioned(site)) return inlined(site);
   Builder& b = site.b;
   const std::vector<std::string_view> manual = site.attributes().words("manual_axes");
   Values values = site.operands;
@@ -228,8 +228,6 @@ Values manual_computation(Site& site) {
   }
   return values;
 }
-
-Values inlined(Site& site) { return site.inline_region(0, site.operands); }
 
 /// One partition of each replica does the work on whole operands, and gives the others its results.
 Values on_one_partition(Site& site, int64_t partition, Values (*translate)(Site&)) {

@@ -94,4 +94,8 @@ struct Site {
   Values call(std::string_view callee, Values arguments);
 };
 
+// Translations that several families share.
+inline Values identity(Site& site) { return site.operands; }
+inline Values inlined(Site& site) { return site.inline_region(0, site.operands); }
+
 }  // namespace hotstart::import::translation
