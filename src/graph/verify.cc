@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/shape_limits.h"
 #include "graph/verify_op.h"
 
 namespace hotstart::graph {
@@ -13,12 +14,11 @@ namespace {
 
 void verify_type(const TensorType& type, Location location) {
   if (type.rank() > kMaxRank) invalid(location, "a tensor has more dimensions than the limit of {}", kMaxRank);
-  int64_t elements = 1;
   for (const int64_t extent : type.shape) {
     if (extent < 0) invalid(location, "{} has a negative dimension", to_string(type));
-    if (__builtin_mul_overflow(elements, std::max<int64_t>(extent, 1), &elements) || elements > kMaxElements) {
-      invalid(location, "{} has more elements than the limit of {}", to_string(type), kMaxElements);
-    }
+  }
+  if (has_too_many_elements(type.shape)) {
+    invalid(location, "{} has more elements than the limit of {}", to_string(type), kMaxElements);
   }
 }
 

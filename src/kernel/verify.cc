@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/gpu_abi.h"
+#include "base/shape_limits.h"
 #include "kernel/opcode.h"
 #include "kernel/placement.h"
 #include "kernel/text.h"
@@ -105,12 +106,8 @@ class Verifier {
 
   void check_shape(const std::vector<int64_t>& dims) const {
     if (dims.size() > kMaxRank) fail(fmt::format("an array has over {} dimensions", kMaxRank));
-    int64_t elements = 1;
-    for (const int64_t extent : dims) {
-      require(extent >= 0, "an array has a negative extent");
-      if (extent > kMaxElements / elements) fail(fmt::format("an array has over {} elements", kMaxElements));
-      elements *= std::max<int64_t>(extent, 1);
-    }
+    for (const int64_t extent : dims) require(extent >= 0, "an array has a negative extent");
+    if (has_too_many_elements(dims)) fail(fmt::format("an array has over {} elements", kMaxElements));
   }
 
   void check(const Block& block) {

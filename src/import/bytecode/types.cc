@@ -2,6 +2,7 @@
 #include <optional>
 #include <span>
 
+#include "base/shape_limits.h"
 #include "import/bytecode/decoder.h"
 
 namespace hotstart::import::bytecode {
@@ -90,11 +91,7 @@ Type type_in_text(std::string_view text) {
 
 void check_limits(const Dims& shape) {
   if (shape.size() > kMaxRank) invalid({}, "a tensor has {} dimensions, but the limit is {}", shape.size(), kMaxRank);
-  int64_t elements = 1;
-  for (const int64_t extent : shape) {
-    if (__builtin_mul_overflow(elements, std::max<int64_t>(extent, 1), &elements) || elements > kMaxElements)
-      invalid({}, "a tensor has more elements than the limit of {}", kMaxElements);
-  }
+  if (has_too_many_elements(shape)) invalid({}, "a tensor has more elements than the limit of {}", kMaxElements);
 }
 
 const Type* Decoder::decode_type(const Entry& entry) {

@@ -2,6 +2,7 @@
 #include <array>
 #include <utility>
 
+#include "base/shape_limits.h"
 #include "import/text/parser.h"
 
 namespace hotstart::import::text {
@@ -190,16 +191,14 @@ void Parser::shape(Type& out, Location start) {
     out.kind = Kind::Unranked;
     return expect('x');
   }
-  int64_t elements = 1;
   while (is_digit(peek()) || peek() == '?') {
     const int64_t extent = accept('?') ? kDynamicExtent : integer();
     if (out.tensor.rank() == kMaxRank) invalid(start, "this tensor has more dimensions than the limit of {}", kMaxRank);
-    if (extent > kMaxElements / elements) {
-      invalid(start, "this tensor has more elements than the limit of {}", kMaxElements);
-    }
-    elements *= std::max<int64_t>(extent, 1);
     out.tensor.shape.push_back(extent);
     expect('x');
+  }
+  if (has_too_many_elements(out.tensor.shape)) {
+    invalid(start, "this tensor has more elements than the limit of {}", kMaxElements);
   }
 }
 

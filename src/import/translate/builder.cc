@@ -4,6 +4,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "base/shape_limits.h"
 #include "graph/verify_op.h"
 #include "import/translate/infer.h"
 
@@ -64,12 +65,11 @@ const graph::Op* Builder::definition(Value value) const {
 
 void Builder::expect_within_limits(const TensorType& type) const {
   if (type.shape.size() > kMaxRank) origin.fail("a tensor has more dimensions than the limit of {}", kMaxRank);
-  int64_t elements = 1;
   for (const int64_t extent : type.shape) {
     if (extent < 0) origin.fail("expected a dimension of at least 0, found {}", extent);
-    if (__builtin_mul_overflow(elements, std::max<int64_t>(extent, 1), &elements) || elements > kMaxElements) {
-      origin.fail("{} has more elements than the limit of {}", to_string(type), kMaxElements);
-    }
+  }
+  if (has_too_many_elements(type.shape)) {
+    origin.fail("{} has more elements than the limit of {}", to_string(type), kMaxElements);
   }
 }
 
