@@ -138,12 +138,13 @@ Array read_npy(Input input, std::string name, std::optional<ElementType> expecte
   return array;
 }
 
-Array read_member(zip_t* archive, const zip_stat_t& entry, uint64_t archive_size, std::optional<ElementType> expected) {
+/// `room` is what the members before it leave of the archive. Members that overlap could fill any memory.
+Array read_member(zip_t* archive, const zip_stat_t& entry, uint64_t room, std::optional<ElementType> expected) {
   if (entry.comp_method != ZIP_CM_STORE && entry.comp_method != ZIP_CM_DEFLATE) {
     invalid({}, "unsupported compression method {}; expected stored or deflated", entry.comp_method);
   }
   const uint64_t ratio = entry.comp_method == ZIP_CM_STORE ? 1 : kMaxDeflateRatio;
-  if (entry.comp_size > archive_size || entry.size / ratio > entry.comp_size) {
+  if (entry.comp_size > room || entry.size / ratio > entry.comp_size) {
     invalid({}, "corrupt: it claims {} bytes, more than the archive can hold", entry.size);
   }
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen_index(archive, entry.index, 0), zip_fclose);
@@ -192,6 +193,7 @@ std::vector<Array> read_npz(const std::filesystem::path& path, uint64_t size, st
     zip_stat_t entry;
     if (zip_stat_index(archive.get(), i, 0, &entry) != 0) invalid({}, "corrupt: {}", zip_strerror(archive.get()));
     arrays.push_back(within(entry.name, [&] { return read_member(archive.get(), entry, size, nth(expected, i)); }));
+    size -= entry.comp_size;
   }
   return arrays;
 }
