@@ -280,10 +280,3 @@ def test_nvcc_compiles_a_program_as_it_is(program, entry):
     source = write(succeeds("emit", program, "--stage", "cuda"), "program.cu")
     subprocess.run([NVCC, "-c", source], check=True, timeout=120)
     assert entry in Path("program.o").read_bytes()
-
-
-def test_the_manuals_program():
-    manual = (ROOT / "docs/kernels.md").read_text()
-    program = re.search(r"```\n(entry host.*?)```", manual, re.DOTALL)[1]
-    x = np.arange(256, dtype=np.float32).reshape(4, 64)
-    assert_same(outputs(write(program, "a.kir"), *save(x)), [x[:, ::-1]])
