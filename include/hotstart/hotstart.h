@@ -103,7 +103,9 @@ class Array {
  public:
   /// These two copy the elements, which are in row-major order.
   template <Element T>
-  static Result<Array> from_values(const Device& device, const Dims& shape, std::span<const T> values);
+  static Result<Array> from_values(const Device& device, const Dims& shape, std::span<const T> values) {
+    return copy_in(device, shape, values);
+  }
   static Result<Array> from_bytes(const Device& device, const TensorType& type, std::span<const std::byte> bytes);
   /// Copies elements that lie `byte_strides` apart, forwards or backwards, from the one at `first`. As in NumPy, any
   /// byte but 0 is a true Bool, and bits above a narrow element's are ignored.
@@ -140,7 +142,9 @@ class Array {
 
   /// These two wait, and copy the elements out. `T` is the element type; `bytes` has the array's size.
   template <Element T>
-  Result<std::vector<T>> to_values() const;
+  Result<std::vector<T>> to_values() const {
+    return copy_out<T>();
+  }
   Status to_bytes(std::span<std::byte> bytes) const;
 
  private:
@@ -148,6 +152,12 @@ class Array {
   friend class Executable;
   friend struct detail::Access;
   explicit Array(std::shared_ptr<const detail::ArrayState> state) : state_(std::move(state)) {}
+
+  // Compilers disagree on the symbol of a constrained template, so the library holds these.
+  template <class T>
+  static Result<Array> copy_in(const Device& device, const Dims& shape, std::span<const T> values);
+  template <class T>
+  Result<std::vector<T>> copy_out() const;
 
   std::shared_ptr<const detail::ArrayState> state_;
 };
@@ -235,7 +245,7 @@ class Program {
   /// Refuses inputs of the wrong number or types, as a run would, but with no wait for a compiler.
   Status check_inputs(std::span<const Array> inputs) const;
 
-  /// Compiles all kernels for `device`, which is the CPU, and writes them with the program to a compiled file. That
+  /// Compiles the kernels for `device`, which is the CPU, and writes them with the program to a compiled file. That
   /// replaces `path` whole or not at all. The file keeps the `isa` and `subnormals` that were chosen, as its defaults.
   Status save_compiled(const Device& device, const std::filesystem::path& path,
                        const CompileOptions& options = {}) const;

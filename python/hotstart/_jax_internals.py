@@ -10,6 +10,7 @@ import dataclasses
 import functools
 import importlib
 import itertools
+import os
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -460,6 +461,7 @@ def _shorten_compilation() -> None:
 
     make_context = _get("interpreters.mlir:make_ir_context")
     this_thread = threading.local()
+    process = os.getpid()
 
     @_wrap("interpreters.mlir:ModuleContext.__init__")
     def share_context(original: Any, module_context: Any, **fields: Any) -> None:
@@ -475,6 +477,11 @@ def _shorten_compilation() -> None:
         devices, options, _ = args if len(args) == 3 and not more else ((), None, None)
         if backend.platform not in _platforms.ALL or options is None:
             return original(backend, module, *args, **more)
+        if os.getpid() != process:
+            raise RuntimeError(
+                "a forked process cannot compile, since jaxlib does so on threads that only its parent has; call the "
+                "function once before the fork, or start processes with multiprocessing's 'spawn' or 'forkserver'"
+            )
         if len(devices) == 1 and (data := _handover.pack(module)):
             if len(data) > _MAX_SHARED_BYTES:
                 this_thread.contexts = []

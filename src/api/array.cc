@@ -126,8 +126,8 @@ Result<Array> Array::borrow(const Device& device, const TensorType& type, std::s
   return current_exception_status();
 }
 
-template <Element T>
-Result<Array> Array::from_values(const Device& device, const Dims& shape, std::span<const T> values) try {
+template <class T>
+Result<Array> Array::copy_in(const Device& device, const Dims& shape, std::span<const T> values) try {
   return from_bytes(device, {element_of<T>(), shape}, std::as_bytes(values));
 } catch (...) {
   return current_exception_status();
@@ -166,8 +166,8 @@ Status Array::to_bytes(std::span<std::byte> bytes) const try {
   return current_exception_status();
 }
 
-template <Element T>
-Result<std::vector<T>> Array::to_values() const try {
+template <class T>
+Result<std::vector<T>> Array::copy_out() const try {
   if (type().element != element_of<T>())
     invalid({}, "{} cannot be read as {}", to_string(type()), name_of(element_of<T>()));
   if (Status status = wait(); !status.ok()) return status;
@@ -185,9 +185,9 @@ Result<std::vector<T>> Array::to_values() const try {
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type.
-#define INSTANTIATE(T)                                                                       \
-  template Result<Array> Array::from_values(const Device&, const Dims&, std::span<const T>); \
-  template Result<std::vector<T>> Array::to_values() const
+#define INSTANTIATE(T)                                                                   \
+  template Result<Array> Array::copy_in(const Device&, const Dims&, std::span<const T>); \
+  template Result<std::vector<T>> Array::copy_out() const
 // NOLINTEND(bugprone-macro-parentheses)
 INSTANTIATE(bool);
 INSTANTIATE(int8_t);

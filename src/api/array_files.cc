@@ -1,5 +1,7 @@
 // Arrays from files, and to them.
 
+#include "api/array_files.h"
+
 #include "api/state.h"
 #include "api/transfer.h"
 #include "base/mapping.h"
@@ -41,6 +43,8 @@ std::vector<NamedArray> load_safetensors(const Device& device, const std::filesy
 }
 
 }  // namespace
+
+bool api::has_named_tensors(const std::filesystem::path& path) { return io::is_safetensors(path); }
 
 Result<std::vector<NamedArray>> Array::load(const Device& device, const std::filesystem::path& path,
                                             std::span<const ElementType> expected) try {

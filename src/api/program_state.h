@@ -40,7 +40,7 @@ struct ProgramState {
   bool has_assertions = false;
 
   /// The graph that there is to compile. Throws a located Error that says why, if there is none.
-  const graph::Module& compilable() const;
+  [[gnu::visibility("hidden")]] const graph::Module& compilable() const;
 };
 
 }  // namespace hotstart::detail

@@ -7,9 +7,9 @@
 #include <charconv>
 #include <map>
 
+#include "api/array_files.h"
 #include "cli/common.h"
 #include "cli/named_tensors.h"
-#include "io/safetensors.h"
 
 namespace hotstart::cli {
 namespace {
@@ -87,7 +87,7 @@ std::vector<ProgramInput> load_inputs(const Device& device, const Signature& sig
   for (const std::string_view name : names) {
     const std::string_view path = name.substr(0, path_size(name));
     const std::string_view part = name.substr(std::min(path.size() + 1, name.size()));
-    if (io::is_safetensors(path)) {
+    if (api::has_named_tensors(path)) {
       if (!tensors.contains(path)) tensors.emplace(path, require(Array::load(device, path)));
       const auto wanted = std::span(signature.inputs).subspan(std::min(inputs.size(), signature.inputs.size()));
       const std::vector<Array> chosen = path == name ? tensors_for(wanted, tensors.at(path))

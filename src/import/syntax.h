@@ -136,7 +136,7 @@ struct Function {
 /// It borrows strings from the bytes that it was read from, and owns all else that it points to.
 struct Module {
   Module() = default;
-  Module(Module&&) noexcept = default;
+  Module(Module&&) = default;  // NOLINT(performance-noexcept-move-constructor): moving a deque allocates.
   Module& operator=(Module&&) noexcept = default;
 
   std::string_view name;

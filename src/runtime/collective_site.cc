@@ -56,6 +56,8 @@ std::vector<int64_t> sizes_of(const BufferIds& buffers, const Schedule& schedule
 }  // namespace
 
 std::shared_ptr<HostFolds> make_host_folds(CompileOptions options) {
+  // No file holds their kernels, and its first run must not wait for a compiler.
+  if (std::exchange(options.archive, nullptr)) options.dispatch = DispatchMode::Auto;
   options.gpu.reset();
   options.toolchain.reset();
   return std::make_shared<HostFolds>(options, [options](const std::shared_ptr<const graph::Fusion>& fusion) {

@@ -2,9 +2,9 @@
 
 import json
 import os
-import resource
 import shutil
 import struct
+import subprocess
 import zlib
 from pathlib import Path
 
@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from command import ROOT, assert_same, fails, outputs, save, succeeds, write
+from command import COMMAND, ROOT, assert_same, fails, outputs, save, succeeds, write
 
 FIXTURES = ROOT / "tests/python/compiled"
 HEADER = struct.Struct("<8sIIQ")
@@ -141,8 +141,10 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(compiled):
     before = compiled.read_bytes()
     write("func.func @main( {", "bad.mlir")
     fails("compile", "bad.mlir", "-o", compiled)
-    full = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))}
-    assert "model.hotstart: cannot write" in fails("compile", "model.mlir", **full)
+    full = subprocess.run(
+        ["prlimit", "--fsize=1000", COMMAND, "compile", "model.mlir"], capture_output=True, check=False
+    )
+    assert full.returncode == 1 and b"model.hotstart: cannot write" in full.stderr
     assert "cannot write" in fails("compile", "model.mlir", "-o", "absent/model.hotstart")
     assert "no regular file" in fails("compile", "model.mlir", "-o", os.mkfifo("pipe") or "pipe")
     assert compiled.read_bytes() == before

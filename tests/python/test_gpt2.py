@@ -1,4 +1,4 @@
-"""The example of GPT-2 on a small random model. bench/gpt2.py checks a real one."""
+"""The example of GPT-2 on a small random model. bench/gpt2_speed.py checks a real one."""
 
 import json
 import subprocess

@@ -22,6 +22,12 @@ def exports(library):
     return {line.split(" ", 2)[2] for line in output_of("nm", "-DC", "--defined-only", library).splitlines()}
 
 
+def bare_name(symbol):
+    while (shorter := re.sub(r"<[^<>]*>|\[abi:cxx11\]", "", symbol)) != symbol:
+        symbol = shorter
+    return symbol.split("(")[0].split("::")[-1]
+
+
 def test_a_project_outside_finds_the_package_after_it_has_moved(tmp_path):
     output_of("cmake", "--install", BUILD, "--prefix", tmp_path / "first")
     prefix = (tmp_path / "first").rename(tmp_path / "moved")
@@ -34,7 +40,7 @@ def test_a_project_outside_finds_the_package_after_it_has_moved(tmp_path):
         "-G",
         "Ninja",
         f"-DCMAKE_PREFIX_PATH={prefix}",
-        "-DCMAKE_CXX_COMPILER=clang++-19",
+        "-DCMAKE_CXX_COMPILER=g++",
     )
     output_of("cmake", "--build", "out", "--target", "example_classify")
     assert re.search(r"accuracy 0\.9[5-9]", output_of("out/example_classify", ROOT / "examples/spirals"))
@@ -44,10 +50,11 @@ def test_a_project_outside_finds_the_package_after_it_has_moved(tmp_path):
 def test_the_library_exports_the_public_api_and_no_more():
     text = re.sub(r"//.*", "", "".join(path.read_text() for path in (ROOT / "include/hotstart").glob("*.h")))
     # Those that end in a semicolon have their body in the library.
-    declared = set(re.findall(r"^ {0,2}(?:[\w:<>,&*\[\]]+ )+(\w+)\([^;(]*(?:\([^;]*)?\)(?: const)?;", text, re.M))
-    functions = {re.search(r"(\w+)(\[abi:cxx11\])?(<.*>)?(\(|$)", name)[1] for name in exports(LIBRARY)}
-    assert {"from_values", "load_compiled", "version", "bind_columns"} <= declared
-    assert functions == declared | {"XLA_FFI_GetApi"}
+    declaration = r"^ {0,2}(?:[\w:<>,&*\[\]]+ )+(\w+)\((?:[^;()]|\([^;()]*\))*\)(?: const)?;"
+    declared = set(re.findall(declaration, text, re.M))
+    functions = {bare_name(name) for name in exports(LIBRARY)}
+    assert {"copy_in", "load_compiled", "version", "bind_columns"} <= declared
+    assert functions - {"size_of"} == declared | {"XLA_FFI_GetApi"}  # That one is inline.
 
 
 def test_the_plugin_exports_only_c_functions_of_its_own():

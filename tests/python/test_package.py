@@ -409,15 +409,16 @@ def test_a_forked_child_computes_alone():
         warnings.simplefilter("ignore")  # JAX and Python both advise against this.
         if os.fork() == 0:
             signal.alarm(20)
-            try:
-                print(np.asarray(count(large)).min())
-                pending + 1
-            except (RuntimeError, ValueError) as error:
-                print("forked" in str(error), flush=True)
+            print(np.asarray(count(large)).min())
+            for impossible in (lambda: pending + 1, lambda: np.asarray(pending), lambda: jnp.cos(large)):
+                try:
+                    impossible()
+                except (RuntimeError, ValueError) as error:
+                    print("forked" in str(error), flush=True)
             os._exit(0)
         os.wait()
     """
-    assert run(source, "hotstart") == "3.0\nTrue\n"
+    assert run(source, "hotstart") == "3.0\n" + "True\n" * 3
 
 
 def test_ctrl_c_ends_any_wait_other_signals_do_not_and_the_backend_goes_on():
