@@ -12,8 +12,8 @@ APPS := $(BUILD)/venv-apps
 RESULTS := $(BUILD)/venv-results
 PACKAGER := $(BUILD)/venv-wheel
 PREFIX ?= /usr/local
-# As deep as the main build, so that ccache sees the same paths.
-WHEEL := $(BUILD)-wheel
+# Where pyproject.toml has pip build.
+WHEEL := build-wheel
 # Older releases of Vortex, which write files for the tests.
 OLD_VORTEX := $(BUILD)/vortex-0.36.0/installed $(BUILD)/vortex-0.58.0/installed
 FUZZ := $(BUILD)/fuzz
@@ -54,7 +54,7 @@ install: build
 wheel: $(PACKAGER)/installed
 	rm -rf $(WHEEL)/plain dist/hotstart-*.whl
 	HOTSTART_WERROR=$(HOTSTART_WERROR) CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(PACKAGER)/bin/pip wheel $(PIP_FLAGS) \
-		--no-deps --config-settings=build-dir=$(WHEEL) --wheel-dir $(WHEEL)/plain .
+		--no-deps --wheel-dir $(WHEEL)/plain .
 	PATH="$(abspath $(PACKAGER)/bin):$$PATH" auditwheel repair --wheel-dir dist $(WHEEL)/plain/*.whl
 	rm -r $(WHEEL)/plain
 
