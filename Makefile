@@ -25,6 +25,7 @@ TIDY_FILES = $(filter-out tests/standin/%,$(filter %.cc,$(CXX_FILES))) $$(sed -n
 JAX_DOOR_TESTS = $(wildcard tests/python/test_package*.py tests/python/test_pjrt*.py tests/python/test_cpu_rules.py \
 	tests/python/test_columns.py)
 PIP_FLAGS := --quiet --disable-pip-version-check
+TESTING := $(filter-out build demo install wheel,$(MAKECMDGOALS))
 comma := ,
 
 # Compiled GPU code stays out of the user's home.
@@ -145,7 +146,7 @@ configure: deps
 	$(call configure,$(BUILD),)
 
 deps:
-	@scripts/install-deps
+	@scripts/install-deps $(if $(filter lint,$(MAKECMDGOALS)),lint,$(if $(TESTING),tests))
 
 $(VENV)/installed: requirements-dev.txt | deps
 	python3 -m venv $(VENV)

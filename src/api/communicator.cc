@@ -69,6 +69,13 @@ Executable compiled(const CommunicatorState& state, const CollectiveText& call) 
   return programs.emplace(text, std::move(executable)).first->second;
 }
 
+/// The exception in flight, from a call that has not taken its turn.
+Status failure_before_turn(const CommunicatorState& state) {
+  Status status = current_exception_status();
+  if (status.code() == StatusCode::ResourceExhausted) state.world->lose_step();
+  return status;
+}
+
 /// A refusal here is also a failure on the other ranks.
 Result<Execution> start(const Communicator& communicator, CollectiveText call, std::vector<Array> inputs) {
   std::optional<detail::Turn> turn;
@@ -88,7 +95,7 @@ Result<Execution> start(const Communicator& communicator, CollectiveText call, s
     }
     return detail::launch(compiled(*Access::state(communicator), call), inputs, {.turn = turn ? &*turn : nullptr});
   } catch (...) {
-    const Status status = current_exception_status();
+    Status status = current_exception_status();
     if (turn) turn->give_up(status);
     return status;
   }
@@ -96,18 +103,26 @@ Result<Execution> start(const Communicator& communicator, CollectiveText call, s
 
 /// The arrays die with the call, so that their memory may be used in place.
 template <class... Arrays>
-Result<Array> result_of(const Communicator& communicator, CollectiveText call, Arrays&&... arrays) {
+Result<Array> result_of(const Communicator& communicator, CollectiveText call, Arrays&&... arrays) try {
   std::vector<Array> inputs;
   (inputs.push_back(std::forward<Arrays>(arrays)), ...);
   Result<Execution> execution = start(communicator, std::move(call), std::move(inputs));
-  return execution.ok() ? Result<Array>(std::move(execution->take_outputs()[0])) : execution.status();
+  if (!execution.ok()) return hal::status_of(execution.status().code(), execution.status().message());
+  return std::move(execution->take_outputs()[0]);
+} catch (...) {
+  return failure_before_turn(*Access::state(communicator));
 }
 
 }  // namespace
 
 detail::Turn::Turn(const Communicator& communicator) {
   const CommunicatorState& state = *Access::state(communicator);
-  seat = std::make_shared<collective::Seat>(state.world, state.team, state.rank);
+  try {
+    seat = std::make_shared<collective::Seat>(state.world, state.team, state.rank);
+  } catch (const std::bad_alloc&) {
+    state.world->lose_step();
+    throw;
+  }
 }
 
 void detail::Turn::give_up(const Status& cause) {
@@ -164,7 +179,7 @@ Result<Execution> Communicator::run(const Executable& executable, std::vector<Ar
     return detail::launch(executable, inputs,
                           {.user_data = detail::user_data_of(options), .turn = turn ? &*turn : nullptr});
   } catch (...) {
-    const Status status = current_exception_status();
+    Status status = current_exception_status();
     if (turn) turn->give_up(status);
     return status;
   }
@@ -200,22 +215,24 @@ Result<Array> Communicator::broadcast(Array array, int root) const {
   return result_of(*this, {.kind = Kind::Broadcast, .root = root}, std::move(array));
 }
 
-Result<Array> Communicator::permute(Array array, std::span<const int> sources) const {
+Result<Array> Communicator::permute(Array array, std::span<const int> sources) const try {
   return result_of(*this, {.kind = Kind::Permute, .sources = {sources.begin(), sources.end()}}, std::move(array));
+} catch (...) {
+  return failure_before_turn(*state_);
 }
 
 Result<Execution> Communicator::send(Array array, int target) const try {
   return start(regrouped(*state_, std::array{rank(), target}, kTransfers), {.kind = Kind::Send, .sources = {-1, 0}},
                {std::move(array)});
 } catch (...) {
-  return current_exception_status();
+  return failure_before_turn(*state_);
 }
 
 Result<Array> Communicator::receive(const TensorType& type, int source) const try {
   return result_of(regrouped(*state_, std::array{source, rank()}, kTransfers),
                    {.kind = Kind::Receive, .operand = type, .sources = {-1, 0}});
 } catch (...) {
-  return current_exception_status();
+  return failure_before_turn(*state_);
 }
 
 }  // namespace hotstart

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "collective/seat.h"
+#include "hal/semaphore.h"
 #include "hotstart/communicator.h"
 
 namespace hotstart::detail {
@@ -30,7 +31,9 @@ class Turn {
   explicit Turn(const Communicator& communicator);
   Turn(Turn&&) noexcept = default;
   Turn& operator=(Turn&&) = delete;
-  ~Turn() { give_up(Status(StatusCode::Cancelled, "its run did not start")); }
+  ~Turn() {
+    if (seat) give_up(hal::status_of(StatusCode::Cancelled, "its run did not start"));
+  }
 
   void give_up(const Status& cause);
 

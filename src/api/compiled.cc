@@ -1,5 +1,7 @@
 #include "api/compiled.h"
 
+#include <fstream>
+
 #include "api/program_state.h"
 #include "api/settings.h"
 #include "api/state.h"
@@ -10,6 +12,23 @@
 #include "runtime/lowering.h"
 
 namespace hotstart {
+namespace {
+
+/// The inputs are part of it, since a program that reads columns in place of arrays needs other kernels.
+std::string purpose_of(const Signature& signature, const runtime::CompileOptions& options) {
+  std::string purpose = codegen::compiler_identity(isa_of(options));
+  for (const Signature::Input& input : signature.inputs) purpose += ' ' + to_string(input.type);
+  return purpose;
+}
+
+}  // namespace
+
+bool api::is_compiled_file(const std::filesystem::path& path) {
+  if (std::error_code ignored; !is_regular_file(path, ignored)) return false;
+  std::string start(io::kCompiledHeaderBytes, '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return io::is_compiled_file(start);
+}
 
 api::Compiled api::compiled_part(const io::CompiledFile& file, bool takes_kernels) {
   Compiled compiled{file.isa, file.subnormals, std::string(file.compiler)};
@@ -28,9 +47,9 @@ CompileOptions api::with_settings(const Compiled& compiled, CompileOptions optio
   return options;
 }
 
-void api::use_kernels(const Compiled& compiled, runtime::CompileOptions& options) {
+void api::use_kernels(const Compiled& compiled, const Signature& signature, runtime::CompileOptions& options) {
   if (!compiled.kernels || options.dispatch == DispatchMode::Dynamic) return;
-  if (compiled.compiler != codegen::compiler_identity(isa_of(options))) return;
+  if (compiled.compiler != purpose_of(signature, options)) return;
   options.archive = compiled.kernels;
   options.dispatch = DispatchMode::Standalone;
 }
@@ -56,7 +75,7 @@ Status Program::save_compiled(const Device& device, const std::filesystem::path&
   }
 
   const std::string name = std::filesystem::path(state_->source->name).filename();
-  const std::string compiler = codegen::compiler_identity(isa_of(resolved));
+  const std::string compiler = purpose_of(state_->signature, resolved);
   io::CompiledFile file{
       name, state_->text, state_->first_line, state_->specialisation, chosen.isa, chosen.subnormals, compiler};
   for (const auto& [digest, object] : resolved.archive->objects()) file.kernels.emplace(digest, object);

@@ -18,12 +18,14 @@ struct Compiled {
   std::shared_ptr<runtime::KernelArchive> kernels;  // Null unless the user trusts the file.
 };
 
+bool is_compiled_file(const std::filesystem::path& path);
+
 Compiled compiled_part(const io::CompiledFile& file, bool takes_kernels);
 
 /// `options`, with the file's settings where neither they nor the environment have one.
 CompileOptions with_settings(const Compiled& compiled, CompileOptions options);
 
-/// Has `options` start in the file's kernels, if they are for this build and this CPU.
-void use_kernels(const Compiled& compiled, runtime::CompileOptions& options);
+/// Has `options` start in the file's kernels, if they are for this build, this CPU and these inputs.
+void use_kernels(const Compiled& compiled, const Signature& signature, runtime::CompileOptions& options);
 
 }  // namespace hotstart::api

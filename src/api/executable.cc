@@ -83,7 +83,7 @@ Result<Executable> Executable::compile(const Device& device, Program program, co
   const detail::ProgramState& read = *program.state_;
   const int ranks = program.ranks();
   runtime::CompileOptions resolved = api::resolve(api::with_settings(read.compiled, options), device.state_->is_gpu);
-  if (!device.state_->is_gpu) api::use_kernels(read.compiled, resolved);
+  if (!device.state_->is_gpu) api::use_kernels(read.compiled, read.signature, resolved);
   auto compiled = read.kernels ? runtime::Executable::compile(*read.kernels, *device.state_->hal, resolved)
                                : runtime::Executable::compile(take_module(program.state_), *device.state_->hal,
                                                               *device.state_->pool, resolved, read.source);
@@ -162,7 +162,8 @@ Execution detail::launch(const Executable& executable, std::span<const Array> in
   }
   runtime::Execution launched = compiled.launch(arguments, options);
   if (start.turn != nullptr) {
-    when_reached(launched.done, [seat = std::move(start.turn->seat)](const Status& outcome) { seat->leave(outcome); });
+    when_reached(launched.done, [seat = start.turn->seat](const Status& outcome) { seat->leave(outcome); });
+    start.turn->seat = nullptr;
   }
   execution->device = device;
   execution->done = unless_reached(launched.done);

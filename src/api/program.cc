@@ -6,6 +6,7 @@
 #include "api/program_state.h"
 #include "api/settings.h"
 #include "api/state.h"
+#include "base/fork.h"
 #include "base/trace.h"
 #include "import/entry.h"
 #include "import/read.h"
@@ -126,6 +127,7 @@ StatePointer read_kernels(const std::shared_ptr<Source>& source, import::TextPar
 
 /// Throws an Error whose message already shows the place.
 StatePointer read_program(const std::shared_ptr<Source>& source, import::TextPart part) try {
+  const NoFork no_fork;
   if (source->name.ends_with(".kir") || kernel::looks_like_module(part.text)) return read_kernels(source, part);
   syntax::Module module = read_module(part, *source);
   const syntax::Function* entry =
@@ -194,6 +196,7 @@ std::shared_ptr<const detail::ProgramState> read_whole(const std::shared_ptr<Sou
   const io::CompiledFile file = within(source->name, [&] { return io::parse_compiled_file(source->text); });
   const auto inner = std::make_shared<Source>(Source{std::string(file.name), std::string(file.program)});
   const StatePointer state = read_program(inner, {inner->text, file.first_line});
+  state->place = source->name;
   state->compiled = api::compiled_part(file, takes_kernels);
   if (!file.specialisation) return state;
   try {
@@ -306,7 +309,8 @@ Status Program::check_inputs(std::span<const Array> inputs) const try {
 
 Result<std::string> Program::emit(Stage stage, const CompileOptions& options, std::string_view device) const try {
   if (stage > Stage::OpenCl) invalid({}, "there is no stage {}", static_cast<int>(stage));
-  const runtime::CompileOptions resolved = api::resolve(api::with_settings(state_->compiled, options), stage, device);
+  runtime::CompileOptions resolved = api::resolve(api::with_settings(state_->compiled, options), stage, device);
+  if (!resolved.gpu) api::use_kernels(state_->compiled, state_->signature, resolved);
   if (state_->kernels) return runtime::stage_text(*state_->kernels, stage, resolved);
   return runtime::stage_text(state_->compilable(), stage, resolved, state_->source.get());
 } catch (...) {

@@ -5,10 +5,10 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <stop_token>
 #include <string>
 
+#include "base/fork.h"
 #include "base/thread_pool.h"
 #include "base/types.h"
 #include "hal/device.h"
@@ -38,7 +38,7 @@ struct ArrayState {
   mutable std::atomic<bool> lent = false;
   /// On a GPU, or if it is unaligned, the copy that a view has made for the host.
   mutable hal::Buffer mirror;
-  mutable std::mutex mirror_mutex;
+  mutable Mutex mirror_mutex;
 };
 
 struct ExecutionState {

@@ -68,13 +68,13 @@ hal::Timepoint start_download(const detail::ArrayState& array, std::span<std::by
 }
 
 hal::Buffer mirror_of(const detail::ArrayState& array) {
+  const auto is_made = [&] { return array.mirror.size() == array.buffer.size(); };
+  if (const std::scoped_lock lock(array.mirror_mutex); is_made()) return array.mirror;
+  hal::Device& device = *array.device->hal;
+  const hal::Buffer copy = device.allocate(array.buffer.size(), hal::Placement::Host);
+  finish(submit(device, {.from = array.buffer, .to = copy}));
   const std::scoped_lock lock(array.mirror_mutex);
-  if (array.mirror.size() != array.buffer.size()) {
-    hal::Device& device = *array.device->hal;
-    hal::Buffer mirror = device.allocate(array.buffer.size(), hal::Placement::Host);
-    finish(submit(device, {.from = array.buffer, .to = mirror}));
-    array.mirror = std::move(mirror);
-  }
+  if (!is_made()) array.mirror = copy;  // Another thread may have been quicker.
   return array.mirror;
 }
 

@@ -1,6 +1,7 @@
 #include "base/draft_file.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -14,12 +15,16 @@ namespace hotstart {
 
 namespace fs = std::filesystem;
 
+constexpr int kMaxLinks = 40;  // As in Linux.
+
 DraftFile::DraftFile(fs::path path, Readers readers) : path_(std::move(path)), target_(path_) {
   std::error_code ignored;
-  if (const fs::file_status status = fs::status(path_, ignored); exists(status)) {
-    if (is_directory(status)) fail(EISDIR);
-    if (!is_regular_file(status)) invalid({}, "{}: cannot write: it is no regular file", path_.native());
-    if (fs::path real = fs::canonical(path_, ignored); !real.empty()) target_ = std::move(real);
+  const fs::file_status old = fs::status(path_, ignored);
+  if (is_directory(old)) fail(EISDIR);
+  if (exists(old) && !is_regular_file(old)) invalid({}, "{}: cannot write: it is no regular file", path_.native());
+  for (int links = 0; is_symlink(target_, ignored); ++links) {
+    if (links == kMaxLinks) fail(ELOOP);
+    target_ = target_.parent_path() / read_symlink(target_, ignored);
   }
   static std::atomic<uint64_t> drafts = 0;
   do {  // Beside its target, since a rename cannot leave its file system.
@@ -28,6 +33,8 @@ DraftFile::DraftFile(fs::path path, Readers readers) : path_(std::move(path)), t
         open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, readers == Readers::OwnerOnly ? 0600 : 0666);
   } while (descriptor_ < 0 && errno == EEXIST);
   if (descriptor_ < 0) fail(errno);
+  if (exists(old) && readers == Readers::AsUsual)
+    fchmod(descriptor_, static_cast<mode_t>(old.permissions() & fs::perms::all));
 }
 
 DraftFile::~DraftFile() {

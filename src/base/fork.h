@@ -21,8 +21,8 @@ class Mutex {
   std::mutex mutex_;
 };
 
-/// Holds back forks for long work, such as a call of LLVM. It gives way to a fork that is waiting, so it must not begin
-/// under a Mutex.
+/// Holds back forks for longer work that waits for no other thread: a call of LLVM, or code that may be the first to
+/// reach a function's static, whose guard a child would find taken. It gives way to a fork that is already waiting.
 class NoFork {
  public:
   NoFork();

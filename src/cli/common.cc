@@ -84,7 +84,7 @@ std::string describe(const Ensemble& ensemble) {
 }
 
 Program program_for(const Job& job) {
-  Program program = require(Program::load(job.program));
+  Program program = require(Program::load_compiled(job.program));
   if (!program.is_polymorphic() && job.inputs.empty()) return program;
   const Device host = require(Device::open("cpu", {.threads = 1}));
   const std::vector<ProgramInput> inputs = load_inputs(host, program.signature(), job.inputs);

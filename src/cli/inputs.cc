@@ -90,7 +90,7 @@ std::vector<ProgramInput> load_inputs(const Device& device, const Signature& sig
     if (api::has_named_tensors(path)) {
       if (!tensors.contains(path)) tensors.emplace(path, require(Array::load(device, path)));
       const auto wanted = std::span(signature.inputs).subspan(std::min(inputs.size(), signature.inputs.size()));
-      const std::vector<Array> chosen = path == name ? tensors_for(wanted, tensors.at(path))
+      const std::vector<Array> chosen = path == name ? tensors_for(wanted, tensors.at(path), path)
                                                      : std::vector{tensor_named(part, tensors.at(path), path)};
       inputs.insert(inputs.end(), chosen.begin(), chosen.end());
       continue;

@@ -27,12 +27,18 @@ Seat::Seat(std::shared_ptr<World> world, std::shared_ptr<const Team> team, int p
   yields_ = local_ranks_ > cores ? Yields::AtOnce : Yields::NowAndThen;
 }
 
-void Seat::leave(const Status& outcome) { world_->close(*team_, rank(), opened_, as_told(outcome)); }
+void Seat::leave(const Status& outcome) noexcept try {
+  world_->close(*team_, rank(), opened_, as_told(outcome));
+} catch (...) {
+  world_->lose_step();
+}
 
-Status Seat::as_told(const Status& outcome) const {
+Status Seat::as_told(const Status& outcome) const noexcept try {
   if (outcome.ok()) return outcome;
   if (!shared_failure_.ok()) return shared_failure_;
   return Status(outcome.code(), fmt::format("{} failed: {}", world_->name_of(rank()), outcome.message()));
+} catch (...) {
+  return Status(outcome.code());
 }
 
 void Seat::fail(const Status& status) {

@@ -45,10 +45,10 @@ class Seat {
   Seat& operator=(const Seat&) = delete;
 
   /// Called once. Ranks that wait for this one, or will, then fail.
-  void leave(const Status& outcome);
+  void leave(const Status& outcome) noexcept;
 
   /// A failure of this rank, in the words in which the others report it.
-  Status as_told(const Status& outcome) const;
+  Status as_told(const Status& outcome) const noexcept;
 
   int position() const { return position_; }
   int rank() const { return team_->members[position_]; }

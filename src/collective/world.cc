@@ -8,6 +8,14 @@
 #include "graph/collective.h"
 
 namespace hotstart::collective {
+namespace {
+
+Status out_of_step() {
+  return Status(StatusCode::ResourceExhausted,
+                "a rank ran out of memory between runs, so the ranks are out of step and need new communicators");
+}
+
+}  // namespace
 
 Team::Team(std::vector<int> ranks, uint64_t purpose) : members(std::move(ranks)), id(digest_of(members) + purpose) {}
 
@@ -79,6 +87,9 @@ std::string World::name_of(int rank) const {
 }
 
 World::Opened World::open(const Team& team, int rank) {
+  if (generation_ != process_generation())
+    throw Error(StatusCode::FailedPrecondition, "a forked process cannot run a program on several devices");
+  if (is_out_of_step_) require(out_of_step());
   const std::scoped_lock lock(mutex_);
   Ledger& ledger = ledgers_[team.id];
   const uint64_t number = ledger.next_by_rank[rank]++;
@@ -106,6 +117,7 @@ void World::send(int process, Letter letter, std::function<void()> on_gone) {
 }
 
 Status World::loss_of(int rank) {
+  if (is_out_of_step_) return out_of_step();
   const std::scoped_lock lock(mutex_);
   const auto found = losses_.find(process_of(rank));
   if (found == losses_.end()) return {};

@@ -13,6 +13,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/fork.h"
 #include "collective/meeting.h"
 #include "collective/transport.h"
 
@@ -87,7 +88,11 @@ class World {
   /// "rank 2", or "rank 2 (process 1)".
   std::string name_of(int rank) const;
 
-  /// The next run of a local rank.
+  /// For a local rank that had no memory to start or to end a run. Its later runs would meet the wrong ones of the
+  /// others, so every wait fails from now on, and no run starts.
+  void lose_step() noexcept { is_out_of_step_ = true; }
+
+  /// The next run of a local rank. Throws an Error in a forked child, or once the ranks are out of step.
   Opened open(const Team& team, int rank);
   /// Tells all members how the rank's part has ended. It does not block.
   void close(const Team& team, int rank, const Opened& opened, const Status& outcome);
@@ -109,6 +114,8 @@ class World {
   void deliver(Letter letter);
 
   Options options_;
+  const uint32_t generation_ = process_generation();
+  std::atomic<bool> is_out_of_step_ = false;
   int process_;
   std::vector<int> processes_;  // By rank.
   std::mutex mutex_;

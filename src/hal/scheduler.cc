@@ -202,6 +202,7 @@ class Scheduler::State : public std::enable_shared_from_this<State> {
 
   /// Ok for a wait that is reached; else a wait's failure, or a cancellation.
   void notify(const OperationPtr& operation, const Status& status) {
+    if (is_orphaned()) return;
     Lock lock(mutex_);
     if (operation->phase == Operation::Phase::Taken) {
       operation->interrupt.store(1);
@@ -340,7 +341,7 @@ void Scheduler::submit(Submission submission) {
   check(submission);
   const bool can_start = std::ranges::all_of(submission.waits, &Timepoint::is_reached);
   if (submission.seat && state_->is_orphaned()) {
-    throw Error(StatusCode::FailedPrecondition, "a forked process cannot run a program on several devices");
+    throw Error(StatusCode::FailedPrecondition, "a forked process cannot run collectives on a device of its parent's");
   }
   if (can_start && (submission.allow_inline || (in_blocking_call && !submission.seat) || state_->is_orphaned()))
     return state_->run_inline(submission);

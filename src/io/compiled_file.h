@@ -39,7 +39,7 @@ struct CompiledFile {
   std::optional<Isa> isa;
   std::optional<Subnormals> subnormals;
 
-  /// Names the code generator and the instruction set, which alone can use the kernels.
+  /// Names the code generator, the instruction set and the inputs for which alone the kernels are.
   std::string_view compiler;
   std::map<std::string_view, std::string_view> kernels;  // Object files, by the digest of their source.
 

@@ -3,6 +3,7 @@
 
 #include "api/communicator_state.h"
 #include "api/state.h"
+#include "base/fork.h"
 #include "pjrt/boundary.h"
 #include "pjrt/buffer.h"
 #include "pjrt/client.h"
@@ -77,7 +78,7 @@ hal::Timepoint when_all_can_start(const ExecuteArgs& args) {
 /// All at once, so that two threads' runs come in the same order on every rank.
 std::vector<detail::Turn> take_turns(std::span<const Compilation::Part> parts) {
   if (parts.empty() || !parts[0].communicator) return {};
-  static std::mutex mutex;
+  static Mutex mutex;
   const std::scoped_lock lock(mutex);
   std::vector<detail::Turn> turns;
   for (const Compilation::Part& part : parts) turns.emplace_back(*part.communicator);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/fork.h"
 #include "base/trace.h"
 #include "graph/fusion.h"
 #include "library/routine.h"
@@ -73,11 +74,13 @@ class Donations {
 Executable Executable::compile(graph::Module module, hal::Device& device, ThreadPool& pool, const CompileOptions& given,
                                std::shared_ptr<const Source> source) {
   const CompileOptions options = for_device(given, device);
+  std::optional<NoFork> no_fork(std::in_place);
   graph::Function function = passes::optimise(std::move(module), pass_options(options));
   const double repeats = most_repeats(function);
   passes::fuse(function, pass_options(options));
   // A loop that is compiled later keeps it alive until then.
   const auto shared_schedule = std::make_shared<const Schedule>(make_schedule(function, options));
+  no_fork.reset();
   const Schedule& schedule = *shared_schedule;
   const trace::Span span("pass", "load-and-record");
   const SlotLayout layout(schedule, function.parameters.size());

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "hardening/programs.h"
+#include "hotstart/communicator.h"
 
 namespace hotstart {
 namespace {
@@ -51,6 +52,27 @@ TEST(Fork, AChildWorksWhateverOtherThreadsWereDoing) {
              runs(Executable::compile(own, Program::parse(kMixed).value(), shared).value(), own);
     })) << "round "
         << round;
+  }
+}
+
+TEST(Fork, AChildGetsAnErrorFromItsParentsRanksAndCancelsNothing) {
+  const std::vector<Device> devices = Device::open_many("cpu", 2).value();
+  const std::vector<Communicator> ranks = Communicator::create(devices).value();
+  const std::array inputs{ones(devices[0]).value(), ones(devices[1]).value()};
+  const Executable endless = Executable::compile(devices[0], Program::parse(kEndless).value()).value();
+  const Execution pending = endless.run({inputs[0]}).value();
+  const std::jthread busy([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      const std::array sums{ranks[0].all_reduce(inputs[0]), ranks[1].all_reduce(inputs[1])};
+      for (int i = 0; i < 100; ++i) endless.run(pending.outputs())->cancel();
+      for (const Result<Array>& sum : sums) EXPECT_TRUE(sum->wait().ok());
+    }
+  });
+  for (int round = 0; round < 100; ++round) {
+    ASSERT_TRUE(holds_in_child([&] {
+      pending.cancel();
+      return ranks[0].all_reduce(inputs[0]).status().code() == StatusCode::FailedPrecondition;
+    }));
   }
 }
 

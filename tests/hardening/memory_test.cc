@@ -10,6 +10,7 @@
 #include <new>
 
 #include "hardening/programs.h"
+#include "hotstart/communicator.h"
 
 #if __has_feature(address_sanitizer)
 #include <sanitizer/lsan_interface.h>
@@ -139,6 +140,30 @@ TEST_P(Exhaustion, AChainOfRunsThatIsCancelled) {
     if (!after.ok()) return after.status().code();
     const StatusCode last = after->wait().code();
     return last == StatusCode::Cancelled ? code : last;
+  });
+}
+
+TEST_P(Exhaustion, CollectivesNeverMeetTheWrongCall) {
+  const std::vector<Device> devices = Device::open_many("cpu", 2, {.threads = 2}).value();
+  const std::array inputs{ones(devices[0]).value(), ones(devices[1]).value()};
+  std::vector<Communicator> ranks;
+  const auto sum = [&] {
+    const std::array sums{ranks[0].all_reduce(inputs[0]), ranks[1].all_reduce(inputs[1])};
+    StatusCode code = StatusCode::Ok;
+    for (const Result<Array>& each : sums) {
+      const StatusCode own = each.ok() ? each->wait().code() : each.status().code();
+      if (own != StatusCode::Ok) code = own;
+    }
+    return code;
+  };
+  fail_each([&] {
+    const int64_t left = allocations_left.exchange(kNever);
+    // The former ranks are still in step, or say that they are not.
+    if (ranks.empty() || sum() == StatusCode::ResourceExhausted)
+      ranks = Communicator::create(devices, {}, {std::chrono::seconds(10)}).value();
+    if (sum() != StatusCode::Ok) return StatusCode::DataLoss;
+    allocations_left = left;
+    return sum();
   });
 }
 

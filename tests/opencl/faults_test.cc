@@ -90,7 +90,7 @@ class Scenario {
     device_->queue(0).submit({.signals = {done}, .commands = commands_, .bindings = {state, host}});
     const Status status = outcome(done);
     ASSERT_NE(status.code(), StatusCode::DeadlineExceeded);
-    gpu::require(status);
+    require(status);
     EXPECT_EQ(values, (Ints{1, 0, 10, 42, 1, 2}));
   }
 

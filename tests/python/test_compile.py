@@ -54,6 +54,7 @@ def test_it_starts_in_its_kernels_with_the_same_bits_and_needs_nothing_else(comp
     got, categories, tiers = traced(compiled.rename("deployed.bin"), *save(X), "--threads", "3")
     assert_same(got, expected)
     assert (tiers, "load" in categories, "compile" in categories) == ({"standalone"}, True, False)
+    assert "plan until hot" not in succeeds("emit", "deployed.bin", "--stage", "plan")
 
 
 def test_dynamic_runs_none_of_its_code(compiled):
@@ -151,11 +152,20 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(compiled):
     assert sorted(os.listdir()) == ["bad.mlir", "model.hotstart", "model.mlir", "pipe"]
 
 
-def test_a_link_is_written_through(compiled):
-    write("old", "real")
+def test_a_link_is_written_through_and_permissions_stay(compiled):
     os.symlink("real", "link")
     succeeds("compile", "model.mlir", "-o", "link")
+    os.chmod("real", 0o600)
+    succeeds("compile", "model.mlir", "-o", "link")
     assert Path("link").is_symlink() and Path("real").read_bytes() == compiled.read_bytes()
+    assert Path("real").stat().st_mode & 0o777 == 0o600
+
+
+def test_it_never_replaces_what_it_reads(compiled):
+    (x,) = save(X)
+    for output in ["model.mlir", f"./{x}"]:
+        assert "would replace" in fails("compile", "model.mlir", x, "-o", output)
+    assert outputs("model.mlir", x)
 
 
 # Every later release must open these. They are never written again; see their README.

@@ -65,6 +65,19 @@ def test_arguments_are_found_by_name_and_other_tensors_are_left():
     assert_same(outputs(two, store("a", w=a), store("b", w=b)), [a - b])
 
 
+def test_it_never_guesses():
+    x = np.zeros(2, np.float32)
+    nested = exported(lambda p: p["head"]["bias"] + 1, {"head": {"bias": x}})
+    assert "no tensor for the argument p['head']['bias']; it has 'bias'" in fails("run", nested, store(bias=x))
+    pair = exported(lambda query, value: query - value, x, x)
+    assert "no tensor for the argument query" in fails("run", pair, store(value=x, wq=x))
+    assert_same(outputs(pair, store(a=x + 1, b=x)), [x + 1])
+
+    assert "either 'w10' or 'w2' could come first" in fails("run", identity(x, x), store(w2=x, w10=x))
+    for order in [(x, x[:1]), (x[:1], x)]:
+        assert_same(outputs(identity(*order), store(w2=x, w10=x[:1])), order)
+
+
 def test_one_tensor_can_be_named():
     a, b = np.arange(3), np.arange(4.0)
     file = store(**{"a:0": a, "b": b})

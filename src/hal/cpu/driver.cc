@@ -6,6 +6,7 @@
 
 #include "base/cpu.h"
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/mapping.h"
 #include "hal/cpu/image.h"
 #include "hal/cpu/memory.h"
@@ -143,6 +144,8 @@ class CpuDriver final : public Driver {
 
   std::unique_ptr<Device> open(int ordinal, const DeviceOptions& options) const override {
     if (ordinal != 0) throw Error(StatusCode::NotFound, fmt::format("there is no device 'cpu:{}'", ordinal));
+    const NoFork no_fork;
+    memory_pool();
     return std::make_unique<CpuDevice>(devices().front(),
                                        options.pool ? options.pool : std::make_shared<ThreadPool>(available_cores()));
   }
