@@ -7,6 +7,7 @@
 #include <fstream>
 #include <new>
 #include <string>
+#include <utility>
 
 #include "base/error.h"
 #include "base/mapping.h"
@@ -73,6 +74,11 @@ double gibibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 30);
 
 }  // namespace
 
+MemoryPool::MemoryPool(int64_t limit, int64_t keep, std::chrono::nanoseconds patience)
+    : limit_(limit), keep_(keep), patience_(patience) {
+  kept_.reserve(kMaxKeptBlocks + 1);
+}
+
 MemoryPool::~MemoryPool() { trim_to(0); }
 
 std::byte* MemoryPool::take(int64_t size) {
@@ -92,10 +98,11 @@ std::byte* MemoryPool::take(int64_t size) {
 }
 
 std::byte* MemoryPool::take_large(int64_t capacity) {
-  const auto found = std::find_if(kept_.begin(), kept_.end(), [&](Block kept) { return kept.capacity == capacity; });
-  if (found != kept_.end()) {
+  const auto found =
+      std::find_if(kept_.rbegin(), kept_.rend(), [&](const Block& kept) { return kept.capacity == capacity; });
+  if (found != kept_.rend()) {
     std::byte* block = found->address;
-    kept_.erase(found);
+    kept_.erase(std::next(found).base());
     kept_bytes_ -= capacity;
     return block;
   }
@@ -111,14 +118,14 @@ std::byte* MemoryPool::take_large(int64_t capacity) {
 
 void MemoryPool::give_back(std::byte* block, int64_t size) {
   if (size < kLargeBlock) return give_back_small(block);
-  const Block returned{block, capacity_for(size)};
+  const Block returned{block, capacity_for(size), Clock::now()};
   ASAN_POISON_MEMORY_REGION(block, returned.capacity);
   const std::lock_guard lock(mutex_);
   used_bytes_ -= returned.capacity;
   kept_bytes_ += returned.capacity;
   // One that is too large to keep goes first, and pushes no others out.
-  kept_.insert(returned.capacity > keep_ ? kept_.end() : kept_.begin(), returned);
-  trim_to(keep_);
+  kept_.insert(returned.capacity > keep_ ? kept_.begin() : kept_.end(), returned);
+  trim_to(keep_, returned.returned - patience_);
 }
 
 int64_t MemoryPool::kept_bytes() const {
@@ -126,13 +133,17 @@ int64_t MemoryPool::kept_bytes() const {
   return kept_bytes_;
 }
 
-void MemoryPool::trim_to(int64_t bytes) {
-  for (; kept_bytes_ > bytes || kept_.size() > kMaxKeptBlocks; kept_.pop_back()) {
-    const Block& oldest = kept_.back();
-    ASAN_UNPOISON_MEMORY_REGION(oldest.address, oldest.capacity);
-    munmap(oldest.address, oldest.capacity);
-    kept_bytes_ -= oldest.capacity;
+void MemoryPool::trim_to(int64_t bytes, Clock::time_point stale) {
+  auto oldest = kept_.begin();
+  const auto is_too_many = [&] {
+    return kept_bytes_ > bytes || std::cmp_greater(kept_.end() - oldest, kMaxKeptBlocks);
+  };
+  for (; oldest != kept_.end() && (is_too_many() || oldest->returned < stale); ++oldest) {
+    ASAN_UNPOISON_MEMORY_REGION(oldest->address, oldest->capacity);
+    munmap(oldest->address, oldest->capacity);
+    kept_bytes_ -= oldest->capacity;
   }
+  kept_.erase(kept_.begin(), oldest);
 }
 
 }  // namespace hotstart::hal::cpu
