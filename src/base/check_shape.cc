@@ -6,14 +6,19 @@
 
 namespace hotstart {
 
+bool has_too_many_elements(std::span<const int64_t> shape) {
+  int64_t elements = 1;
+  return std::ranges::any_of(shape, [&](int64_t extent) {
+    return __builtin_mul_overflow(elements, std::max<int64_t>(extent, 1), &elements) || elements > kMaxElements;
+  });
+}
+
 void check_shape(const TensorType& type) {
   if (type.rank() > kMaxRank) invalid({}, "an array has at most {} dimensions, not {}", kMaxRank, type.rank());
-  int64_t room = kMaxElements;
   for (const int64_t extent : type.shape) {
     if (extent < 0) invalid({}, "{} has a negative dimension", to_string(type));
-    room /= std::max<int64_t>(extent, 1);
   }
-  if (room == 0) invalid({}, "{} has more than {} elements", to_string(type), kMaxElements);
+  if (has_too_many_elements(type.shape)) invalid({}, "{} has more than {} elements", to_string(type), kMaxElements);
 }
 
 }  // namespace hotstart

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/shape_limits.h"
+#include "base/check_shape.h"
 #include "graph/verify_op.h"
 
 namespace hotstart::graph {

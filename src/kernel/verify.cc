@@ -5,8 +5,8 @@
 #include <unordered_set>
 #include <utility>
 
+#include "base/check_shape.h"
 #include "base/gpu_abi.h"
-#include "base/shape_limits.h"
 #include "kernel/opcode.h"
 #include "kernel/placement.h"
 #include "kernel/text.h"

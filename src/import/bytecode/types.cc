@@ -2,7 +2,7 @@
 #include <optional>
 #include <span>
 
-#include "base/shape_limits.h"
+#include "base/check_shape.h"
 #include "import/bytecode/decoder.h"
 
 namespace hotstart::import::bytecode {

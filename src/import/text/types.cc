@@ -2,7 +2,7 @@
 #include <array>
 #include <utility>
 
-#include "base/shape_limits.h"
+#include "base/check_shape.h"
 #include "import/text/parser.h"
 
 namespace hotstart::import::text {

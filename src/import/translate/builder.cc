@@ -4,7 +4,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "base/shape_limits.h"
+#include "base/check_shape.h"
 #include "graph/verify_op.h"
 #include "import/translate/infer.h"
 
