@@ -10,6 +10,8 @@ namespace {
 
 /// Calls can multiply a program's size without bound, so the result is sized before it is made.
 constexpr int64_t kMaxInlinedOps = 4'000'000;
+/// So many operands and results cost as much as another op.
+constexpr int64_t kValuesPerOp = 8;
 
 class Inliner {
  public:
@@ -38,7 +40,7 @@ class Inliner {
   int64_t size_of(const Region& region) {
     int64_t size = 0;
     for (const Op& op : region.ops) {
-      size += 1;
+      size += 1 + (std::ssize(op.operands) + std::ssize(op.results)) / kValuesPerOp;
       for (const Region& inner : op.regions) size += size_of(inner);
       if (const auto* call = op.as<Call>()) {
         if (sizes_[call->function] < 0) sizes_[call->function] = size_of(module_.functions[call->function].body);
