@@ -6,6 +6,7 @@
 #include "api/program_state.h"
 #include "api/settings.h"
 #include "api/state.h"
+#include "base/check_shape.h"
 #include "base/fork.h"
 #include "base/trace.h"
 #include "import/entry.h"
@@ -48,7 +49,7 @@ std::shared_ptr<Source> read_source(const std::filesystem::path& path) {
 std::string memory_kind_in(const syntax::Dictionary& attributes) {
   const syntax::Attribute* attribute = syntax::find(attributes, "mhlo.memory_kind");
   const auto* kind = attribute ? std::get_if<std::string_view>(&attribute->value) : nullptr;
-  return std::string(kind ? *kind : "");
+  return std::string(kind ? kind->substr(0, syntax::kMaxNameBytes) : "");
 }
 
 Signature declared_signature(const syntax::Function& entry) {
@@ -112,8 +113,7 @@ StatePointer new_state(const std::shared_ptr<Source>& source, import::TextPart p
 StatePointer read_kernels(const std::shared_ptr<Source>& source, import::TextPart part) {
   const trace::Span span("pass", "read");
   StatePointer state = new_state(source, part);
-  state->kernels = std::make_shared<const kernel::Module>(
-      kernel::parse_program(std::string(part.first_line - 1, '\n').append(part.text)));
+  state->kernels = std::make_shared<const kernel::Module>(kernel::parse_program(part.text, part.first_line));
   for (size_t i = 0; i < state->kernels->bindings.size(); ++i) {
     TensorType type = type_of_binding(*state->kernels, i);
     if (state->kernels->bindings[i].is_output) {
@@ -128,6 +128,7 @@ StatePointer read_kernels(const std::shared_ptr<Source>& source, import::TextPar
 /// Throws an Error whose message already shows the place.
 StatePointer read_program(const std::shared_ptr<Source>& source, import::TextPart part) try {
   const NoFork no_fork;
+  if (part.text.size() > detail::kMaxProgramBytes) invalid({}, "it is larger than a program's limit of 2 GiB");
   if (source->name.ends_with(".kir") || kernel::looks_like_module(part.text)) return read_kernels(source, part);
   syntax::Module module = read_module(part, *source);
   const syntax::Function* entry =
@@ -164,13 +165,8 @@ void check_fit(const Signature& signature, size_t index, const TensorType& given
 }
 
 void check_size(const Signature& signature, size_t index, const TensorType& given) {
-  int64_t elements = 1;
-  for (const int64_t extent : given.shape) {
-    if (extent > kMaxElements / elements) {
-      invalid({}, "{} has more elements than the limit of {}", describe_argument(signature, index), kMaxElements);
-    }
-    elements *= std::max<int64_t>(extent, 1);
-  }
+  if (!has_too_many_elements(given.shape)) return;
+  invalid({}, "{} has more elements than the limit of {}", describe_argument(signature, index), kMaxElements);
 }
 
 std::shared_ptr<const detail::ProgramState> specialised(const std::shared_ptr<const detail::ProgramState>& general,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "import/translate/leaves.h"
 #include "import/translate/translate.h"
 
 namespace hotstart::import {
@@ -36,6 +37,18 @@ const syntax::Function& require_entry(const syntax::Module& module) {
   if (module.functions.empty()) invalid(module.location, "expected a function, found a program without any");
   invalid(module.location, "expected a function @main or a single public function, found {} public functions",
           std::ranges::count_if(module.functions, &syntax::Function::is_public));
+}
+
+void limit_signature(const syntax::Function& entry) {
+  constexpr size_t kMaxTensors = size_t{1} << 17;
+  translation::Leaves leaves;
+  const auto add = [&](const syntax::Type* type) {
+    translation::append_leaves(*type, entry.location, leaves);
+    if (leaves.size() <= kMaxTensors) return;
+    invalid(entry.location, "the program has more inputs and outputs than the limit of {}", kMaxTensors);
+  };
+  for (const syntax::Value parameter : entry.body.parameters) add(entry.types[parameter.index]);
+  std::ranges::for_each(entry.result_types, add);
 }
 
 std::vector<TensorType> input_types(const syntax::Function& function) {

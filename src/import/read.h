@@ -15,7 +15,7 @@ namespace hotstart::import {
 std::vector<TextPart> split(std::string_view contents);
 
 /// Reads a module in any format. `part` is all of the file that `source` stands for, or one that `split` gave. The
-/// result refers to both.
+/// result refers to both. It is at most 2 GiB, so that every index, line and column fits in 32 bits.
 ///
 /// Throws a located Error: Unimplemented for what is valid but not supported, else InvalidArgument.
 syntax::Module read(TextPart part, Source& source);

@@ -33,6 +33,9 @@
 
 namespace hotstart::import::syntax {
 
+/// Readers cut the names in locations to this length, since any number of parameters and ops may share one.
+constexpr size_t kMaxNameBytes = 1024;
+
 /// A stored integer q stands for (q - zero_point) * scale.
 struct Quantization {
   ElementType expressed = ElementType::F32;
@@ -139,6 +142,7 @@ struct Module {
   Module(Module&&) = default;  // NOLINT(performance-noexcept-move-constructor): moving a deque allocates.
   Module& operator=(Module&&) noexcept = default;
 
+  size_t bytes = 0;  // Of what it was read from.
   std::string_view name;
   Location location;
   Dictionary attributes;  // "mhlo.num_partitions", ...

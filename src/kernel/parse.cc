@@ -13,6 +13,9 @@
 namespace hotstart::kernel {
 namespace {
 
+/// The source for a GPU repeats a function's name at each call.
+constexpr size_t kMaxWordBytes = 1024;
+
 template <class T, class... Options>
 std::optional<T> number(std::string_view word, Options... options) {
   T value{};
@@ -33,7 +36,9 @@ std::optional<uint64_t> literal_bits(std::string_view word, ElementType element)
 /// Tokens are words, single marks, the end of a line and, as an empty one, the end of the text.
 class Lexer {
  public:
-  explicit Lexer(std::string_view text) : rest_(without_byte_order_mark(text)) { next(); }
+  Lexer(std::string_view text, uint32_t first_line) : rest_(without_byte_order_mark(text)), location_{first_line, 1} {
+    next();
+  }
 
   std::string_view peek() const { return token_; }
   Location location() const { return location_; }
@@ -51,6 +56,7 @@ class Lexer {
     if (length > 0 && (is_word(rest_[0]) || rest_[0] == '%' || rest_[0] == '@')) {
       while (length < rest_.size() && is_word(rest_[length])) ++length;
     }
+    if (length > kMaxWordBytes) invalid(location_, "this word is longer than the limit of {} bytes", kMaxWordBytes);
     token_ = rest_.substr(0, length);
     rest_.remove_prefix(length);
     return taken;
@@ -94,12 +100,12 @@ class Lexer {
 
   std::string_view rest_;
   std::string_view token_;
-  Location location_{1, 1};
+  Location location_;
 };
 
 class Parser {
  public:
-  explicit Parser(std::string_view text) : lexer_(text) {}
+  Parser(std::string_view text, uint32_t first_line) : lexer_(text, first_line) {}
 
   Module parse(bool is_program) && {
     std::optional<uint32_t> entry;
@@ -298,12 +304,12 @@ class Parser {
 
 }  // namespace
 
-Module parse(std::string_view text) { return Parser(text).parse(false); }
+Module parse(std::string_view text) { return Parser(text, 1).parse(false); }
 
-Module parse_program(std::string_view text) { return Parser(text).parse(true); }
+Module parse_program(std::string_view text, uint32_t first_line) { return Parser(text, first_line).parse(true); }
 
 bool looks_like_module(std::string_view text) {
-  Lexer lexer(text);
+  Lexer lexer(text, 1);
   lexer.skip_lines();
   return contains(std::initializer_list<std::string_view>{"entry", "host", "kernel", "device"}, lexer.peek());
 }

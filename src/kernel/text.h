@@ -34,8 +34,9 @@ std::string to_string(const Module& module);
 /// Reads what `to_string` prints, and verifies it. Throws an Error with the line and the column.
 Module parse(std::string_view text);
 
-/// As `parse`, for a module that must be a whole program; see kernel/program.h.
-Module parse_program(std::string_view text);
+/// As `parse`, for a module that must be a whole program; see kernel/program.h. Locations count lines from
+/// `first_line`.
+Module parse_program(std::string_view text, uint32_t first_line = 1);
 
 /// Whether the first word is one that starts a function.
 bool looks_like_module(std::string_view text);

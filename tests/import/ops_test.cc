@@ -191,6 +191,10 @@ TEST(Constraints, ControlFlow) {
   expect_refused(R"("stablehlo.case"(%i) ({ stablehlo.return }) : (Ti32) -> Tf32)", "a branch's results to be 1");
   expect_refused(R"("stablehlo.if"(%i) ({ stablehlo.return }, { stablehlo.return }) : (Ti32) -> ())", "the predicate");
   expect_refused("call @main(%i) : (Ti32) -> ()", "number of operands to be 7, found 1");
+  expect_refused(
+      "chlo.scan() inits() dimension=0 attributes {scan_dim_size = -9223372036854775808, is_reverse} "
+      "{ stablehlo.return } : () -> ()",
+      "scan_dim_size of at least 0");
 }
 
 }  // namespace

@@ -118,7 +118,8 @@ TEST(Text, AliasesStandForTypesAndAttributes) {
                             "tensor<3x2xcomplex<f32>>")));
   std::string doubling = "!t0 = tuple<>\n";
   for (int i = 1; i < 40; ++i) doubling += fmt::format("!t{0} = tuple<!t{1}, !t{1}>\n", i, i - 1);
-  EXPECT_THAT(status_of(doubling + program("%a: !t39", "")).message(), HasSubstr("more parts than the limit"));
+  EXPECT_THAT(status_of(doubling + program("%a: !t39", "")).message(),
+              HasSubstr("the aliases take more than the limit"));
 }
 
 TEST(Text, ALongLineIsShownAroundTheColumn) {

@@ -21,9 +21,6 @@ using syntax::Region;
 using syntax::Value;
 using Role = OpSchema::Role;
 
-/// So that every index fits in 32 bits.
-constexpr size_t kMaxBytes = size_t{1} << 31;
-
 /// The bits that say which parts an op has.
 enum Part : uint8_t {
   kHasAttributes = 1,
@@ -149,7 +146,6 @@ class IrReader {
     if ((parts & kHasAttributes) != 0) {
       const auto* dictionary = std::get_if<Dictionary>(&decoder_.attribute(in_.varint())->value);
       if (dictionary == nullptr) damaged("its attributes are no dictionary");
-      decoder_.count_copy(dictionary->size());
       for (const auto& [name, value] : *dictionary) {
         if (schema.properties != OpSchema::Properties::Unknown || !text::is_flattened(name)) {
           add(name, value);
@@ -158,7 +154,6 @@ class IrReader {
         const auto* fields = std::get_if<Dictionary>(&value->value);
         if (fields == nullptr)
           throw Error(StatusCode::Unimplemented, fmt::format("its {} has no stable bytecode", name));
-        decoder_.count_copy(fields->size());
         op.attributes.insert(op.attributes.end(), fields->begin(), fields->end());
       }
     }
@@ -364,7 +359,6 @@ class IrReader {
     for (const Attribute* item : *list) {
       const auto* dictionary = std::get_if<Dictionary>(&item->value);
       if (dictionary == nullptr) damaged(fmt::format("an entry of {} is no dictionary", name));
-      decoder_.count_copy(dictionary->size());
       copies.push_back(*dictionary);
     }
     return copies;
@@ -412,11 +406,11 @@ bool is_bytecode(std::string_view bytes) { return bytes.starts_with(bytecode::kM
 
 syntax::Module read_bytecode(std::string_view bytes, Source& source) {
   INVARIANT(is_bytecode(bytes));
-  if (bytes.size() > bytecode::kMaxBytes) invalid({}, "the bytecode is larger than a program's limit of 2 GiB");
   const bytecode::File file = bytecode::read_file(bytes);
   const auto locations = std::make_shared<bytecode::Locations>(file);
   source.origin_of = [locations](Location location) { return locations->origin(location); };
   syntax::Module module;
+  module.bytes = bytes.size();
   bytecode::IrReader(file, *locations, module).read();
   return module;
 }

@@ -40,10 +40,12 @@ const T* Decoder::decode_once(Slot<T>& slot, const Entry& entry, const T* (Decod
     --depth_;
     enclosing_ = outer;
     if (slot.extent.height > kMaxHeight) too_deep();
-    if (slot.extent.nodes > kFreeItems + kItemsPerByte * entry.bytes.size()) too_repetitive();
   }
-  if (enclosing_ != nullptr) {
-    enclosing_->nodes += std::min<uint64_t>(slot.extent.nodes, UINT32_MAX);
+  if (enclosing_ == nullptr) {
+    count_copy(slot.extent.nodes);
+  } else {
+    enclosing_->nodes += slot.extent.nodes;
+    if (enclosing_->nodes > copies_left_) too_repetitive();
     enclosing_->height = std::max(enclosing_->height, slot.extent.height + 1);
   }
   return slot.value;

@@ -9,7 +9,8 @@
 
 namespace hotstart::import::bytecode {
 
-/// Decodes a file's attributes and types into a module's pools, each when it is first asked for.
+/// Decodes a file's attributes and types into a module's pools, each when it is first asked for. Each time that
+/// one is asked for, it counts as a copy.
 class Decoder {
  public:
   Decoder(const File& file, syntax::Module& module);

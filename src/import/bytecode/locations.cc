@@ -1,5 +1,7 @@
 #include "import/bytecode/locations.h"
 
+#include "import/syntax.h"
+
 namespace hotstart::import::bytecode {
 namespace {
 
@@ -32,7 +34,7 @@ std::string_view Locations::encoding(uint64_t attribute) const {
 std::string_view Locations::string(uint64_t attribute) const {
   Cursor in(encoding(attribute));
   if (in.done() || BuiltinAttribute{in.varint()} != BuiltinAttribute::String) damaged("a location's name is no string");
-  return (*strings_)[in.varint()];
+  return (*strings_)[in.varint()].substr(0, syntax::kMaxNameBytes);
 }
 
 std::string_view Locations::name(uint64_t attribute) const {

@@ -58,7 +58,6 @@ const Attribute* Parser::opaque() {
 }
 
 const Attribute* Parser::attribute() {
-  ++extent_.size;
   switch (peek()) {
     case '"': return attribute_of(string_value());
     case '@': {

@@ -21,7 +21,8 @@ Parser::Origin Parser::origin() {
   if (inside.peek() == '#') return {.alias = inside.name('#', "a location")};
   if (inside.peek() != '"') return {};
   const std::string_view text = inside.string();
-  return inside.peek() == ':' ? Origin{} : Origin{.name = text};  // With a line number, it is the name of a file.
+  // With a line number, it is the name of a file.
+  return inside.peek() == ':' ? Origin{} : Origin{.name = text.substr(0, syntax::kMaxNameBytes)};
 }
 
 std::string_view Parser::name_from(Origin origin) {
@@ -30,11 +31,15 @@ std::string_view Parser::name_from(Origin origin) {
   return found == location_names_.end() ? std::string_view() : resolve_escapes(found->second);
 }
 
-void Parser::count(Extent extent, Location location) {
-  if (depth_ + extent.depth > kMaxBrackets)
-    invalid(location, "brackets nest deeper than the limit of {}", kMaxBrackets);
-  extent_.depth = std::max(extent_.depth, depth_ + extent.depth);
-  extent_.size += extent.size;
+void Parser::reach(size_t depth, Location location) {
+  if (depth_ + depth > kMaxBrackets) invalid(location, "brackets nest deeper than the limit of {}", kMaxBrackets);
+  deepest_ = std::max(deepest_, depth_ + depth);
+}
+
+void Parser::write_out(size_t bytes, Location location) {
+  alias_bytes_ += bytes;
+  if (alias_bytes_ <= max_alias_bytes_) return;
+  invalid(location, "written out, the aliases take more than the limit of {} bytes", max_alias_bytes_);
 }
 
 void Parser::definitions() {
@@ -52,12 +57,13 @@ void Parser::alias_definition() {
     if (const std::string_view given = origin().name; !given.empty()) location_names_[alias] = given;
     return;
   }
-  extent_ = {.size = 1};
+  deepest_ = 0;
+  const Scanner first = *this;
+  const size_t before = alias_bytes_;
   const auto define = [&](auto& aliases, const auto* value) {
-    if (extent_.size > kMaxAliasSize) {
-      invalid(start, "{} has more parts than the limit of {}", abbreviate(alias), kMaxAliasSize);
-    }
-    if (!aliases.insert({alias, {value, extent_}}).second) invalid(start, "{} is already defined", abbreviate(alias));
+    const size_t bytes = since(first).size() + alias_bytes_ - before;
+    if (!aliases.insert({alias, {value, deepest_, bytes}}).second)
+      invalid(start, "{} is already defined", abbreviate(alias));
   };
   sigil == '#' ? define(attribute_aliases_, attribute()) : define(type_aliases_, type());
 }

@@ -18,8 +18,9 @@ using syntax::Dictionary;
 using syntax::Type;
 using Types = std::vector<const Type*>;
 
-/// With the aliases inside it written out, an alias holds no more types and attributes than this.
-constexpr size_t kMaxAliasSize = size_t{1} << 20;
+/// Written out wherever they are used, a text's aliases take no more than this, and so many times the text's size.
+constexpr size_t kFreeAliasBytes = size_t{1} << 22;
+constexpr size_t kAliasBytesPerByte = 32;
 
 /// As in the text, for messages.
 std::string spell(const Type& type);
@@ -28,7 +29,9 @@ std::string spell(const Type& type);
 class Parser : public Scanner {
  public:
   Parser(std::string_view text, uint32_t first_line, syntax::Module& module)
-      : Scanner(text, first_line), module_(module) {}
+      : Scanner(text, first_line),
+        module_(module),
+        max_alias_bytes_(kFreeAliasBytes + kAliasBytesPerByte * text.size()) {}
 
   // In parser.cc.
 
@@ -95,14 +98,10 @@ class Parser : public Scanner {
   void op_attributes(Dictionary& out);
 
  private:
-  /// How much there is to walk in a type or an attribute.
-  struct Extent {
-    size_t depth = 0, size = 0;
-  };
   template <class T>
   struct Alias {
     const T* value;
-    Extent extent;
+    size_t depth, bytes;  // With the aliases inside it written out.
   };
   template <class T>
   using ByName = std::pmr::unordered_map<std::string_view, T>;
@@ -111,7 +110,7 @@ class Parser : public Scanner {
   class Nested {
    public:
     explicit Nested(Parser& parser) : parser_(parser) {
-      parser_.count({1, 1}, parser_.location());
+      parser_.reach(1, parser_.location());
       ++parser_.depth_;
     }
     Nested(const Nested&) = delete;
@@ -129,12 +128,15 @@ class Parser : public Scanner {
   };
 
   std::string_view resolve_escapes(std::string_view contents);
-  void count(Extent extent, Location location);
+  /// Notes something `depth` brackets deeper than the scanner is.
+  void reach(size_t depth, Location location);
+  void write_out(size_t bytes, Location location);
   template <class T>
   const T* use_alias(const ByName<Alias<T>>& aliases, std::string_view name, Location location) {
     const auto found = aliases.find(name);
     if (found == aliases.end()) invalid(location, "the alias {} is not defined", abbreviate(name));
-    count(found->second.extent, location);
+    reach(found->second.depth, location);
+    write_out(found->second.bytes, location);
     return found->second.value;
   }
   void alias_definition();
@@ -156,7 +158,9 @@ class Parser : public Scanner {
 
   syntax::Module& module_;
   size_t depth_ = 0;
-  Extent extent_;  // Of all that has been read since the last alias began.
+  size_t deepest_ = 0;  // Since the last alias began.
+  size_t alias_bytes_ = 0;
+  size_t max_alias_bytes_;
 
   std::pmr::monotonic_buffer_resource arena_;
   // A program spells few types and attributes many times.

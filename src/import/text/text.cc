@@ -39,7 +39,9 @@ void check_types(const syntax::Function& function, std::string_view what, const 
 /// Reads what surrounds the bodies of functions.
 class ModuleReader {
  public:
-  ModuleReader(std::string_view text, uint32_t first_line) : in_(text, first_line, module_) {}
+  ModuleReader(std::string_view text, uint32_t first_line) : in_(text, first_line, module_) {
+    module_.bytes = text.size();
+  }
 
   syntax::Module read() && {
     in_.definitions();

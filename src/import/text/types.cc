@@ -22,8 +22,10 @@ std::optional<ElementType> real_type_named(std::string_view name) {
   return element_type_named(name.starts_with("si") ? name.substr(1) : name);
 }
 
-/// `text` up to the '>' that closes its first '<', or nothing if a line ends first.
+/// `text` up to the '>' that closes its first '<', or nothing if a line ends first or that is far off.
 std::string_view bracketed_prefix(std::string_view text) {
+  constexpr size_t kMaxLength = 256;  // A '<' in a string has no partner, and the line may be the whole program.
+  text = text.substr(0, kMaxLength);
   int open = 0;
   for (size_t i = 0; i < text.size() && text[i] != '\n'; ++i) {
     if (text[i] == '<') ++open;
@@ -168,7 +170,6 @@ const Type* Parser::aggregate_type(Kind kind) {
   const Nested nested(*this);
   Type result{.kind = kind};
   list('<', '>', [&] { result.members.push_back(type()); });
-  extent_.size += result.members.size();
   return intern(std::move(result));
 }
 
@@ -205,6 +206,8 @@ void Parser::shape(Type& out, Location start) {
 /// False if the type is valid but has no ElementType.
 bool Parser::element_type(Type& out) {
   const Scanner start = *this;
+  // Each tensor around it would read its members again.
+  if (rest().starts_with("!stablehlo.future")) return false;
   if (peek() == '!') {
     const Nested nested(*this);
     const Type& element = *dialect_type();

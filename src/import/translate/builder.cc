@@ -64,7 +64,9 @@ const graph::Op* Builder::definition(Value value) const {
 }
 
 void Builder::expect_within_limits(const TensorType& type) const {
-  if (type.shape.size() > kMaxRank) origin.fail("a tensor has more dimensions than the limit of {}", kMaxRank);
+  // The partitioner stacks the ranks' parts along one more dimension.
+  const size_t max_rank = kMaxRank - (module_.partitions > 1 ? 1 : 0);
+  if (type.shape.size() > max_rank) origin.fail("a tensor has more dimensions than the limit of {}", max_rank);
   for (const int64_t extent : type.shape) {
     if (extent < 0) origin.fail("expected a dimension of at least 0, found {}", extent);
   }
@@ -75,6 +77,7 @@ void Builder::expect_within_limits(const TensorType& type) const {
 
 Value Builder::define(TensorType type, Place place) {
   expect_within_limits(type);
+  budget.spend(1, origin.location);
   places_.push_back(place);
   return function_.add_value(std::move(type));
 }
@@ -84,6 +87,7 @@ Builder::Place Builder::next_place() const {
 }
 
 void Builder::append(graph::Op op) {
+  budget.spend_items(op.operands.size(), origin.location);
   graph::verify_op(op, function_, &module_);
   open_.back()->ops.push_back(std::move(op));
 }
@@ -207,6 +211,7 @@ Value Builder::number(TensorType type, double value) {
 
 Value Builder::vector(std::span<const Scalar> elements) {
   const size_t size = size_of(elements.front().type);
+  budget.spend_bytes(elements.size() * size, origin.location);
   std::vector<std::byte> bytes(elements.size() * size);
   for (size_t i = 0; i < elements.size(); ++i) std::memcpy(&bytes[i * size], &elements[i].bits, size);
   return add_one(graph::Constant{std::make_shared<const std::vector<std::byte>>(std::move(bytes))}, {},

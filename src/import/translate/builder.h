@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "import/translate/budget.h"
 
 namespace hotstart::import::translation {
 
@@ -49,9 +50,10 @@ class Builder {
   using Body = std::function<Values(const Values& parameters)>;
 
   /// `module` holds the functions that may be called. This one is called at the nesting depth `depth`.
-  Builder(const graph::Module& module, int depth) : module_(module), base_(depth) {}
+  Builder(const graph::Module& module, Budget& budget, int depth) : budget(budget), module_(module), base_(depth) {}
 
   Origin origin;
+  Budget& budget;
 
   /// The reference lasts until the next op is added.
   const TensorType& peek(Value value) const { return function_.type(value); }

@@ -86,7 +86,7 @@ Groups groups_of(const Site& site, const Attributes& attributes, Ids ids, bool m
   if (const auto missing = std::ranges::find(is_named, false); missing != is_named.end() && !may_leave_out) {
     site.origin.fail("replica_groups leaves out device {}", missing - is_named.begin());
   }
-  site.function.module.spend(count_of(site, Ids::Ranks) / 8, site.origin.location);
+  site.b.budget.spend_items(count_of(site, Ids::Ranks), site.origin.location);
   return as_ranks(site, rows, ids);
 }
 
@@ -102,6 +102,7 @@ bool is_idle(const Site& site, const Groups& groups) { return std::ssize(groups)
 
 Value exchange(Builder& b, const Groups& groups, Exchange what, Value operand, Dims shape) {
   const ElementType element = what.element = b.element(operand);
+  b.budget.spend_items(groups.size() * groups[0].size(), b.origin.location);
   return b.add_one(graph::collective_of(groups, std::move(what)), {operand}, {element, std::move(shape)});
 }
 
@@ -297,7 +298,7 @@ Dims sources_of(const Site& site) {
   const Ids ids = ids_of_shuffle(site.attributes());
   Dims sources(count_of(site, Ids::Ranks), -1);
   std::vector<bool> has_target(sources.size());
-  site.function.module.spend(sources.size() / 8, site.origin.location);
+  site.b.budget.spend_items(sources.size(), site.origin.location);
   for (const Dims& pair :
        as_ranks(site, rows_of(site, site.attributes(), "source_target_pairs", count_of(site, ids)), ids)) {
     if (pair.size() != 2 || has_target[pair[0]] || sources[pair[1]] >= 0) {

@@ -8,8 +8,9 @@
 namespace hotstart::import::translation {
 
 Values decode(Site& site) {
-  std::vector<graph::Column> levels =
-      graph::parse_column(site.attributes().nested("mhlo.backend_config").word("column"), site.origin.location);
+  const std::string_view column = site.attributes().nested("mhlo.backend_config").word("column");
+  site.b.budget.spend_bytes(column.size(), site.origin.location);
+  std::vector<graph::Column> levels = graph::parse_column(column, site.origin.location);
   Values decoded;
   for (; !levels.empty(); levels.pop_back()) {
     const TensorType type{levels.back().type, {levels.back().rows}};

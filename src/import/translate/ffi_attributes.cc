@@ -11,19 +11,17 @@ namespace hotstart::import::translation {
 namespace {
 
 /// Attributes may share their parts and arrays may be splats, so a few bytes can describe a huge dictionary.
-constexpr int64_t kMaxBytes = int64_t{1} << 30;
-constexpr int64_t kBytesPerEntry = 1024;
-
 class Converter {
  public:
-  explicit Converter(const Origin& origin) : origin_(origin) {}
+  Converter(const Origin& origin, Budget& budget) : origin_(origin), budget_(budget) {}
 
   ffi::Attributes convert(const syntax::Dictionary& dictionary, int depth = 0) {
     if (depth > graph::kMaxNesting) origin_.fail("attributes nest deeper than the limit of {}", graph::kMaxNesting);
     ffi::Attributes converted;
     converted.reserve(dictionary.size());
     for (const syntax::NamedAttribute& entry : dictionary) {
-      spend(kBytesPerEntry + std::ssize(entry.name));
+      budget_.spend(1, origin_.location);
+      spend(std::ssize(entry.name));
       converted.push_back({std::string(entry.name), value_of(entry, depth)});
     }
     return converted;
@@ -32,10 +30,7 @@ class Converter {
  private:
   using Converted = decltype(ffi::Attribute::value);
 
-  void spend(int64_t bytes) {
-    spent_ += bytes;
-    if (spent_ > kMaxBytes) origin_.fail("the attributes are larger than the limit of {} bytes", kMaxBytes);
-  }
+  void spend(int64_t bytes) { budget_.spend_bytes(bytes, origin_.location); }
 
   /// `stored` holds all the elements, or one for all.
   ffi::ArrayAttribute array_of(ElementType element, int64_t count, std::span<const std::byte> stored) {
@@ -67,7 +62,7 @@ class Converter {
   }
 
   const Origin& origin_;
-  int64_t spent_ = 0;
+  Budget& budget_;
 };
 
 syntax::Module read_as_module(const std::string& text, const Origin& origin) try {
@@ -78,16 +73,16 @@ syntax::Module read_as_module(const std::string& text, const Origin& origin) try
 
 }  // namespace
 
-ffi::Attributes ffi_attributes(const syntax::Attribute* config, const Origin& origin) {
+ffi::Attributes ffi_attributes(const syntax::Attribute* config, const Origin& origin, Budget& budget) {
   if (config == nullptr) return {};
   if (const auto* dictionary = std::get_if<syntax::Dictionary>(&config->value)) {
-    return Converter(origin).convert(*dictionary);
+    return Converter(origin, budget).convert(*dictionary);
   }
   const auto* text = std::get_if<std::string_view>(&config->value);
   if (text == nullptr) origin.fail("expected its backend_config to be a dictionary or a string");
   if (text->empty()) return {};
   const std::string module = fmt::format("module attributes {}\n{{}}", *text);
-  return Converter(origin).convert(read_as_module(module, origin).attributes);
+  return Converter(origin, budget).convert(read_as_module(module, origin).attributes);
 }
 
 }  // namespace hotstart::import::translation

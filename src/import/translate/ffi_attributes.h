@@ -7,6 +7,6 @@
 namespace hotstart::import::translation {
 
 /// `config` is a dictionary, a string that holds one in MLIR's syntax, an empty string or null.
-ffi::Attributes ffi_attributes(const syntax::Attribute* config, const Origin& origin);
+ffi::Attributes ffi_attributes(const syntax::Attribute* config, const Origin& origin, Budget& budget);
 
 }  // namespace hotstart::import::translation

@@ -67,6 +67,7 @@ std::vector<graph::CustomCallSpec::Alias> aliases_of(const Site& site) {
     const auto* fields = std::get_if<syntax::Dictionary>(&entry->value);
     if (fields == nullptr) site.origin.fail("expected output_operand_aliases to hold aliases");
     const Attributes alias(*fields, site.origin);
+    site.b.budget.spend_items((site.op->operands.size() + site.op->results.size()) / 16, site.origin.location);
     const Dims operand = joined({alias.integer("operand_index")}, alias.dims("operand_tuple_indices", {}));
     const Dims result = joined(Dims(site.op->results.size() == 1 ? 1 : 0), alias.dims("output_tuple_indices", {}));
     aliases.push_back({leaf_at(site, types_of(site, site.op->operands), operand),
@@ -167,8 +168,9 @@ Values hosted_call(Site& site, std::string_view target) {
   // JAX marks a call of the FFI by this attribute alone.
   const syntax::Attribute* config = attributes.find("mhlo.backend_config");
   if (const int64_t version = attributes.integer("api_version", 1); config != nullptr || version == kFfiVersion) {
-    spec->convention = ffi::CallSpec{buffers.operands, buffers.results,
-                                     ffi_attributes(config ? config : attributes.find("backend_config"), site.origin)};
+    spec->convention =
+        ffi::CallSpec{buffers.operands, buffers.results,
+                      ffi_attributes(config ? config : attributes.find("backend_config"), site.origin, site.b.budget)};
   } else {
     spec->convention = legacy_spec(site, version);
   }

@@ -11,13 +11,14 @@ namespace {
 
 using Process = ModuleTranslator::Process;
 
-void note_transfers(const syntax::Region& region, int64_t rank, const Origin& origin, Process& process) {
+void note_transfers(const Site& site, const syntax::Region& region, int64_t rank, Process& process) {
+  site.b.budget.spend_items(region.ops.size(), site.origin.location);
   for (const syntax::Operation& op : region.ops) {
     if (op.name == "stablehlo.send" || op.name == "stablehlo.recv") {
-      Process::Channel& ends = process.channels[Attributes(op.attributes, origin).integer("channel_id", 0)];
+      Process::Channel& ends = process.channels[Attributes(op.attributes, site.origin).integer("channel_id", 0)];
       (op.name == "stablehlo.send" ? ends.sender : ends.receiver) = rank;
     }
-    for (const syntax::Region& inner : op.regions) note_transfers(inner, rank, origin, process);
+    for (const syntax::Region& inner : op.regions) note_transfers(site, inner, rank, process);
   }
 }
 
@@ -67,7 +68,7 @@ Values run_parallel(Site& site) {
                   site.b.callee_depth() + (is_alone ? 1 : 2),
                   {replicas, std::ssize(programs) / replicas}};
   for (size_t rank = 0; rank < programs.size(); ++rank) {
-    note_transfers(module.function(programs[rank], site.origin.location).body, static_cast<int64_t>(rank), site.origin,
+    note_transfers(site, module.function(programs[rank], site.origin.location).body, static_cast<int64_t>(rank),
                    process);
   }
   module.process = std::move(process);

@@ -46,6 +46,7 @@ Values scan(Site& site) {
   const int64_t outputs = std::ssize(site.result_types) - carries;
   const int64_t dimension = attributes.integer("dimension");
   const int64_t length = inputs.empty() ? attributes.integer("scan_dim_size") : b.extent(inputs[0], dimension);
+  if (length < 0) site.origin.fail("expected a scan_dim_size of at least 0, found {}", length);
   for (const Value input : inputs) {
     if (b.extent(input, dimension) == length) continue;
     site.origin.fail("expected {} slices in each input, found {}", length, to_string(b.peek(input)));

@@ -41,9 +41,10 @@ void walk(const syntax::Type& type, Location location, int depth, int& members, 
 
 }  // namespace
 
-void append_leaves(const syntax::Type& type, Location location, Leaves& leaves) {
+int append_leaves(const syntax::Type& type, Location location, Leaves& leaves) {
   int members = 0;
   walk(type, location, 0, members, leaves);
+  return members;
 }
 
 bool is_token(const syntax::Type& leaf) { return &leaf == &token_leaf(); }

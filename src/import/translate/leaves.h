@@ -12,8 +12,9 @@ namespace hotstart::import::translation {
 /// Each is a Tensor or Unranked.
 using Leaves = std::vector<const syntax::Type*>;
 
-/// A token's leaf is graph::token_type(). Throws an Error for a type that the graph cannot hold.
-void append_leaves(const syntax::Type& type, Location location, Leaves& leaves);
+/// A token's leaf is graph::token_type(). Returns how many members its tuples have. Throws an Error for a type that
+/// the graph cannot hold.
+int append_leaves(const syntax::Type& type, Location location, Leaves& leaves);
 
 bool is_token(const syntax::Type& leaf);
 bool is_static(const syntax::Type& leaf);

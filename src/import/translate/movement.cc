@@ -43,8 +43,9 @@ Values broadcast(Site& site) {
 }
 
 Values broadcast_in_dim(Site& site) {
-  graph::Broadcast kind{site.attributes().dims("broadcast_dimensions")};
-  return {site.b.add_one(std::move(kind), site.operands, site.static_result())};
+  // This drops a broadcast that changes nothing, so no chain of them reaches the partitioner, which recurses along one.
+  return {
+      site.b.broadcast(site.operands[0], site.attributes().dims("broadcast_dimensions"), site.static_result().shape)};
 }
 
 Values dynamic_broadcast_in_dim(Site& site) {

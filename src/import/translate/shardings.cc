@@ -15,6 +15,9 @@ using graph::Shard;
 using graph::Sharding;
 using ShardingPtr = std::shared_ptr<const Sharding>;
 
+/// Every sharding holds a copy of its mesh.
+constexpr size_t kMaxAxes = 64;
+
 const syntax::List kNone;
 
 class ShardingReader {
@@ -90,7 +93,9 @@ class ShardingReader {
 
   void read_mesh(const Attributes& mesh) {
     int64_t stride = partitions_;
-    for (const syntax::Attribute* entry : list_in(mesh, "axes")) {
+    const syntax::List& axes = list_in(mesh, "axes");
+    if (axes.size() > kMaxAxes) origin_.fail("a mesh has more axes than the limit of {}", kMaxAxes);
+    for (const syntax::Attribute* entry : axes) {
       const Attributes axis = fields_of(*entry);
       const int64_t size = axis.integer("size");
       if (size < 1 || stride % size != 0) wrong_size();

@@ -12,7 +12,8 @@
 namespace hotstart::import::translation {
 namespace {
 
-constexpr size_t kMaxSteps = size_t{1} << 23;
+/// Each sharding looks its mesh up among them. JAX writes up to one for each device, and a few more.
+constexpr size_t kMaxMeshes = 4096;
 
 /// Equal exactly if the arguments are.
 Dims key_of(const ModuleTranslator::Arguments& arguments) {
@@ -80,6 +81,7 @@ size_t most_processes(const syntax::Region& region) {
 void count_ranks(const syntax::Module& source, graph::Module& module) {
   const Origin origin{"builtin.module", source.location};
   const Attributes attributes(source.attributes, origin);
+  if (source.meshes.size() > kMaxMeshes) origin.fail("it has more meshes than the limit of {}", kMaxMeshes);
   const int64_t partitions = std::max<int64_t>(attributes.integer("mhlo.num_partitions", 1), 1);
   int64_t replicas = std::max<int64_t>(attributes.integer("mhlo.num_replicas", 1), 1);
   for (const syntax::Function& function : source.functions) {
@@ -116,7 +118,7 @@ Values translate_op(Site& site) {
 
 }  // namespace
 
-ModuleTranslator::ModuleTranslator(const syntax::Module& source) : source_(source) {
+ModuleTranslator::ModuleTranslator(const syntax::Module& source) : budget(source.bytes), source_(source) {
   count_ranks(source, module_);
   for (const syntax::Function& function : source.functions) functions_.emplace(function.name, &function);
   draws_random_numbers_ = std::ranges::any_of(source.functions, has_rng, &syntax::Function::body);
@@ -140,7 +142,7 @@ const ModuleTranslator::Instance& ModuleTranslator::instantiate(const syntax::Fu
                                                                 int depth) {
   std::pair key{&function, key_of(arguments)};
   // Each call in a process takes other entries of its queue.
-  if (process) key.second.insert(key.second.end(), {-1, static_cast<int64_t>(steps_)});
+  if (process) key.second.insert(key.second.end(), {-1, static_cast<int64_t>(budget.spent())});
   if (const auto found = instances_.find(key); found != instances_.end()) return found->second;
 
   FunctionTranslator translator(*this, function, depth);
@@ -150,7 +152,8 @@ const ModuleTranslator::Instance& ModuleTranslator::instantiate(const syntax::Fu
   if (!in_progress_.insert(&function).second) {
     invalid(caller.location, "this call makes @{} recursive, which is not allowed", abbreviate(function.name));
   }
-  spend(function.types.size() / 16, caller.location);
+  budget.spend(1, caller.location);
+  budget.spend_items(function.types.size(), caller.location);
 
   Instance instance;
   const TensorType key_type{ElementType::U64, {}};
@@ -207,16 +210,9 @@ graph::Module ModuleTranslator::finish(uint32_t entry) && {
   return std::move(module_);
 }
 
-void ModuleTranslator::spend(size_t steps, Location location) {
-  steps_ += steps;
-  if (steps_ <= kMaxSteps) return;
-  invalid(location, "with its functions specialised and its tuples flat, the program has more ops than the limit of {}",
-          kMaxSteps);
-}
-
 Leaves FunctionTranslator::leaves(const syntax::Values& values) const {
   Leaves found;
-  for (const syntax::Value value : values) append_leaves(*source.types[value.index], builder.origin.location, found);
+  append_types(values, found);
   return found;
 }
 
@@ -224,7 +220,7 @@ void FunctionTranslator::bind(const syntax::Values& names, const Values& values,
   scratch_.clear();
   for (const syntax::Value name : names) {
     const size_t before = scratch_.size();
-    append_leaves(*source.types[name.index], builder.origin.location, scratch_);
+    append_types(*source.types[name.index], scratch_);
     bindings_[name.index] = {static_cast<uint32_t>(bound_.size() + before),
                              static_cast<uint32_t>(scratch_.size() - before)};
   }
@@ -241,20 +237,33 @@ void FunctionTranslator::bind(const syntax::Values& names, const Values& values,
 void FunctionTranslator::append_values(const syntax::Values& names, Values& values) const {
   for (const syntax::Value name : names) {
     const auto first = bound_.begin() + bindings_[name.index].first;
+    module.budget.spend_items(bindings_[name.index].count, builder.origin.location);
     values.insert(values.end(), first, first + bindings_[name.index].count);
   }
 }
 
-void FunctionTranslator::append_types(const syntax::Values& names, Leaves& types) {
-  for (const syntax::Value name : names) {
-    const size_t before = types.size();
-    append_leaves(*source.types[name.index], builder.origin.location, types);
-    if (types.size() > before + 1) module.spend(types.size() - before, builder.origin.location);
+void FunctionTranslator::append_types(const syntax::Type& type, Leaves& types) const {
+  module.budget.spend_items(append_leaves(type, builder.origin.location, types), builder.origin.location);
+}
+
+void FunctionTranslator::append_types(const syntax::Values& names, Leaves& types) const {
+  for (const syntax::Value name : names) append_types(*source.types[name.index], types);
+}
+
+void FunctionTranslator::spend_on(const syntax::Operation& op) const {
+  module.budget.spend(1, op.location);
+  module.budget.spend_items(op.operands.size() + op.results.size() + op.attributes.size(), op.location);
+  for (const syntax::NamedAttribute& attribute : op.attributes) {
+    const auto* text = std::get_if<std::string_view>(&attribute.value->value);
+    if (text != nullptr) module.budget.spend_bytes(text->size(), op.location);
   }
 }
 
 Values FunctionTranslator::run(const syntax::Region& region, const Values& arguments) {
   const Origin outer = builder.origin;
+  if (module.nesting++ > graph::kMaxNesting) {
+    invalid(outer.location, "regions and calls nest deeper than the limit of {}", graph::kMaxNesting);
+  }
   bind(region.parameters, arguments, "region argument");
   Site site(*this);
   for (const syntax::Operation& op : region.ops) {
@@ -270,7 +279,7 @@ Values FunctionTranslator::run(const syntax::Region& region, const Values& argum
       append_values(op.operands, site.operands);
       append_types(op.operands, site.operand_types);
     }
-    module.spend(1, op.location);
+    spend_on(op);
     site.expect_counts(rule);
     bind(op.results, module.module().partitions > 1 ? translate_sharded(site, translate_op) : translate_op(site),
          "result");
@@ -278,7 +287,9 @@ Values FunctionTranslator::run(const syntax::Region& region, const Values& argum
   builder.origin = outer;
   Values results;
   append_values(region.results, results);
-  module.spend(arguments.size() + results.size(), outer.location);
+  module.budget.spend(1, outer.location);
+  module.budget.spend_items(region.parameters.size() + region.results.size(), outer.location);
+  --module.nesting;
   return results;
 }
 
@@ -298,10 +309,11 @@ Values FunctionTranslator::member(syntax::Value tuple, int64_t index) {
   }
   std::vector<uint32_t>& offsets = member_offsets_[type];
   if (offsets.empty()) {
+    module.budget.spend_items(type->members.size(), builder.origin.location);
     offsets.resize(type->members.size() + 1);
     scratch_.clear();
     for (size_t i = 0; i < type->members.size(); ++i) {
-      append_leaves(*type->members[i], builder.origin.location, scratch_);
+      append_types(*type->members[i], scratch_);
       offsets[i + 1] = scratch_.size();
     }
   }

@@ -47,8 +47,9 @@ class ModuleTranslator {
   const graph::Module& module() const { return module_; }
   graph::Module finish(uint32_t entry) &&;
 
-  /// Counts work against a limit, since tuples and instances can multiply a small program.
-  void spend(size_t steps, Location location);
+  Budget budget;
+  /// How many regions and function bodies are being translated. One that is inlined leaves no region in the graph.
+  int nesting = 0;
 
   /// Whether some type is dynamic. Otherwise no shape can depend on a function's arguments or results.
   bool is_polymorphic() const { return is_polymorphic_; }
@@ -82,7 +83,6 @@ class ModuleTranslator {
   std::unordered_map<std::string_view, const syntax::Function*> functions_;
   std::map<std::pair<const syntax::Function*, Dims>, Instance> instances_;
   std::unordered_set<const syntax::Function*> in_progress_;
-  size_t steps_ = 0;
   bool is_polymorphic_ = false;
   bool is_for_xla_ = false;
   bool draws_random_numbers_ = false;
@@ -94,7 +94,7 @@ class FunctionTranslator {
   FunctionTranslator(ModuleTranslator& module, const syntax::Function& source, int depth)
       : module(module),
         source(source),
-        builder(module.module(), depth),
+        builder(module.module(), module.budget, depth),
         known(builder),
         bindings_(source.types.size()) {}
 
@@ -124,7 +124,10 @@ class FunctionTranslator {
   /// Checks that `values` have the types of `names`, and makes the names stand for them.
   void bind(const syntax::Values& names, const Values& values, std::string_view what);
   void append_values(const syntax::Values& names, Values& values) const;
-  void append_types(const syntax::Values& names, Leaves& types);
+  void append_types(const syntax::Type& type, Leaves& types) const;
+  void append_types(const syntax::Values& names, Leaves& types) const;
+  /// For all that a rule may copy or search in `op`, apart from its types and what lies deeper in its attributes.
+  void spend_on(const syntax::Operation& op) const;
 
   std::vector<Binding> bindings_;  // By syntax::Value.
   Values bound_;
