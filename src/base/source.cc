@@ -39,7 +39,7 @@ size_t character_size(std::string_view text) {
   return code >= kSmallest[size - 2] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? size : 0;
 }
 
-/// A binary program's strings may hold any bytes, which neither a terminal nor Python should be given.
+/// A program's strings may hold any bytes, which neither a terminal nor Python should be given.
 std::string as_utf8(std::string_view text) {
   std::string result;
   while (!text.empty()) {
@@ -56,7 +56,9 @@ std::string file_and_line(const Source& source, const Origin& origin) {
 
 std::string describe_origin(const Source& source, const Origin& origin) {
   const std::string place = file_and_line(source, origin);
-  return as_utf8(origin.name.empty() ? place : fmt::format("{} ({})", place, origin.name));
+  std::string text = as_utf8(origin.name.empty() ? place : fmt::format("{} ({})", place, origin.name));
+  std::ranges::replace(text, '\n', '?');  // A listing has it in a comment.
+  return text;
 }
 
 std::string origin_note(const Source& source, Location location) {
@@ -90,7 +92,7 @@ std::string brief_place_of(const Source* source, Location location) {
 std::string describe(const Source& source, Location location, std::string_view message) {
   if (location.line == 0) return as_utf8(fmt::format("{}: error: {}", source.name, message));
   if (source.origin_of) return describe_binary(source, source.origin_of(location), message);
-  std::string heading = fmt::format("{}: error: {}", place_of(source, location), message);
+  std::string heading = as_utf8(fmt::format("{}: error: {}", place_of(source, location), message));
   const auto line = line_of(without_byte_order_mark(source.text), location.line);
   if (!line) return heading;
 

@@ -147,7 +147,7 @@ class Printer {
       text_ += (i == 0 ? "" : ", ") + declaration(values[i]);
       if (i >= function_.parameters.size()) continue;
       const Parameter& parameter = function_.parameters[i];
-      if (!parameter.name.empty()) text_ += fmt::format(" \"{}\"", parameter.name);
+      if (!parameter.name.empty()) text_ += fmt::format(" {:?}", parameter.name);
       if (parameter.donated) text_ += " donated";
       if (parameter.aliased_result) text_ += fmt::format(" to {}", *parameter.aliased_result);
     }

@@ -37,7 +37,7 @@ TEST(Text, PrettyAndGenericFormsAgree) {
 
 TEST(Text, ParametersHaveNamesAndDonations) {
   EXPECT_THAT(printed(sample("model.mlir")),
-              StartsWith(R"(function @main(%0: f32[2, 3] "x" donated to 0, %1: f32[3, 3] "p["w"]" donated, )"
+              StartsWith(R"(function @main(%0: f32[2, 3] "x" donated to 0, %1: f32[3, 3] "p[\"w\"]" donated, )"
                          R"(%2: i32[2, 1] "indices", %3: i1) {)"));
 }
 
