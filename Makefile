@@ -4,6 +4,7 @@ BUILD := build
 JOBS ?= $(shell nproc)
 HOTSTART_WERROR ?= OFF
 FUZZ_SECONDS ?= 600
+READERS ?= $(patsubst tests/readers/%_fuzzer.cc,%,$(wildcard tests/readers/*_fuzzer.cc))
 
 COMMAND := $(abspath $(BUILD)/bin/hotstart)
 VENV := $(BUILD)/venv
@@ -39,7 +40,7 @@ ctest = ctest --test-dir $(1) -j$(JOBS) --output-on-failure --no-tests=error
 
 .PHONY: build demo install wheel test test-newest soak conformance bench bench-apps bench-columns bench-collectives \
 	bench-gpt2 gpu-bundle \
-	gpu-compilers fuzz-vortex sanitize lint configure deps
+	gpu-compilers fuzz sanitize lint configure deps
 .NOTPARALLEL:
 
 build: configure
@@ -117,13 +118,14 @@ gpu-bundle: configure $(VENV)/installed
 	cmake --build $(BUILD) -j$(JOBS) --target hotstart python_package hal_test fuzz_test
 	PYTHONPATH=$(abspath $(BUILD)/python):bench JAX_PLATFORMS=hotstart $(VENV)/bin/python scripts/gpu/bundle.py $(BUILD)
 
-# libFuzzer and sanitizers on the Vortex reader. What it finds goes to $(FUZZ).
-fuzz-vortex: configure $(VENV)/installed
-	cmake --build $(BUILD) -j$(JOBS) --target vortex_fuzzer vortex_seeds
-	$(BUILD)/bin/vortex_seeds $(FUZZ)/corpus
-	PYTHONPATH=tests/python $(VENV)/bin/python tests/vortex/fuzz/write_real_seeds.py $(FUZZ)/corpus
-	$(BUILD)/bin/vortex_fuzzer $(FUZZ)/corpus -artifact_prefix=$(FUZZ)/ -max_total_time=$(FUZZ_SECONDS) \
-		-max_len=8192 -timeout=20
+# libFuzzer and sanitizers on each of READERS in turn. What it finds goes to $(FUZZ).
+fuzz: configure $(VENV)/installed
+	cmake --build $(BUILD) -j$(JOBS) --target $(READERS:%=%_fuzzer)
+	set -e; for reader in $(READERS); do \
+		PYTHONPATH=tests/python $(VENV)/bin/python tests/readers/write_seeds.py $$reader $(FUZZ)/$$reader; \
+		$(BUILD)/bin/$${reader}_fuzzer $(FUZZ)/$$reader -artifact_prefix=$(FUZZ)/$$reader- \
+			-max_total_time=$(FUZZ_SECONDS) -max_len=8192 -timeout=20; \
+	done
 
 sanitize: deps $(VENV)/installed
 	$(call configure,$(BUILD)/asan,address$(comma)undefined)

@@ -122,7 +122,7 @@ class Ordered(effects.Effect):
     """An effect that does nothing but pass its token on."""
 
 
-def test_tokens_are_hidden_and_donation_is_kept():
+def effectful_identity():
     for kind in (effects.ordered_effects, effects.lowerable_effects):
         kind.add_type(Ordered)
     touch = Primitive("touch")
@@ -133,7 +133,12 @@ def test_tokens_are_hidden_and_donation_is_kept():
         return [x]
 
     mlir.register_lowering(touch, lower)
-    function = jax.jit(lambda unused, x: (x.sum(), touch.bind(x) * 2), donate_argnums=1)
+    return lambda x: touch.bind(x)
+
+
+def test_tokens_are_hidden_and_donation_is_kept():
+    touch = effectful_identity()
+    function = jax.jit(lambda unused, x: (x.sum(), touch(x) * 2), donate_argnums=1)
     result = export.export(function, platforms=["tpu", "cpu"])(X[0], X)
     assert len(result.ordered_effects) == 1
     program = store(result)

@@ -3,21 +3,13 @@
 #include <algorithm>
 #include <span>
 
+#include "readers/accepted.h"
 #include "vortex/file.h"
 #include "vortex/interpreter.h"
 
 namespace hotstart::vortex {
 
-/// Whether `f` ran without an Error, which is the only failure that a damaged file may cause.
-template <class F>
-bool is_accepted(const F& f) {
-  try {
-    f();
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
-}
+using readers::is_accepted;
 
 /// Reads some rows, checks the whole directory, and decodes some of the values.
 inline void exercise_rows(const File& file, size_t field, Part part, int64_t begin, int64_t end, ThreadPool& pool) {
