@@ -72,14 +72,15 @@ def safetensors():
 
 
 def compiled():
-    import programs
+    import jax
 
     yield from (path.read_bytes() for path in files("*.hotstart"))
     with tempfile.TemporaryDirectory() as folder:
         program, inputs, output = (Path(folder, name) for name in ("program", "inputs.npz", "output"))
-        np.savez(inputs, programs.X, programs.ROWS)
-        polymorphic = next(programs.polymorphic())
-        for contents in polymorphic.serialize(), polymorphic.mlir_module_serialized:
+        np.savez(inputs, np.ones((2, 4), np.float32))
+        rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 4"), np.float32)
+        polymorphic = jax.export.export(jax.jit(jax.lax.neg))(rows)
+        for contents in polymorphic.serialize(), polymorphic.mlir_module_serialized, polymorphic.mlir_module().encode():
             program.write_bytes(contents)
             succeeds("compile", program, inputs, "--output", output, "--isa", "baseline")
             yield output.read_bytes()
