@@ -74,6 +74,12 @@ TEST(MemoryPool, KeepsTheLatestBlocksWithinItsBound) {
   EXPECT_EQ(pool.kept_bytes(), 7 * kMiB);
 }
 
+TEST(MemoryPool, DropsBlocksThatNobodyHasWanted) {
+  cpu::MemoryPool pool(64 * kMiB, 64 * kMiB, std::chrono::nanoseconds(0));
+  for (const int64_t size : {2 * kMiB, 4 * kMiB, 3 * kMiB}) pool.give_back(pool.take(size), size);
+  EXPECT_EQ(pool.kept_bytes(), 3 * kMiB);
+}
+
 TEST(MemoryPool, CountsBlocksInUseAgainstItsLimitAndDropsKeptOnesFirst) {
   cpu::MemoryPool pool(8 * kMiB, 8 * kMiB);
   std::byte* block = pool.take(5 * kMiB);
