@@ -159,13 +159,14 @@ def main() -> None:
         if any(time.monotonic() > last_seen[index] + PATIENCE for index in alive):
             die("a thread is stuck")
         memory.append(megabytes())
+        if len(memory) % 10 == 0:
+            jax.clear_caches()  # They would take a quarter of an hour to fill, and hide a leak meanwhile.
         time.sleep(options.seconds / 400)
 
     print(dict(sum(counts, collections.Counter[str]())))
     quarters = [statistics.median(part) for part in np.array_split(memory, 4)]
     print("median MB in each quarter:", *(f"{size:.0f}" for size in quarters))
-    # JAX's own caches take minutes to fill.
-    if options.seconds >= 600 and quarters[3] > MAX_GROWTH * quarters[1]:
+    if quarters[3] > MAX_GROWTH * quarters[1]:
         sys.exit("memory keeps growing")
 
 
