@@ -26,6 +26,7 @@ TIDY_FILES = $(filter-out tests/standin/%,$(filter %.cc,$(CXX_FILES))) $$(sed -n
 JAX_DOOR_TESTS = $(wildcard tests/python/test_package*.py tests/python/test_pjrt*.py tests/python/test_cpu_rules.py \
 	tests/python/test_columns.py)
 PIP_FLAGS := --quiet --disable-pip-version-check
+PYTEST_FLAGS := --numprocesses $(JOBS) --dist loadfile
 TESTING := $(filter-out build demo install wheel,$(MAKECMDGOALS))
 comma := ,
 
@@ -63,13 +64,13 @@ wheel: $(PACKAGER)/installed
 test: $(VENV)/installed $(OLD_VORTEX) configure
 	cmake --build $(BUILD) -j$(JOBS)
 	$(call ctest,$(BUILD))
-	HOTSTART_BIN=$(COMMAND) $(VENV)/bin/pytest tests/python
+	HOTSTART_BIN=$(COMMAND) $(VENV)/bin/pytest $(PYTEST_FLAGS) tests/python
 
 # The wheel beside the newest JAX, and the tests of the JAX door on what it installed.
 test-newest: $(NEWEST)/installed wheel
 	$(NEWEST)/bin/python -m pip install $(PIP_FLAGS) --no-deps --force-reinstall dist/hotstart-*.whl
 	HOTSTART_BIN=$(abspath $(NEWEST)/bin/hotstart) HOTSTART_STANDIN_BUILD=$(abspath $(WHEEL)) \
-		$(NEWEST)/bin/python -m pytest $(JAX_DOOR_TESTS)
+		$(NEWEST)/bin/python -m pytest $(PYTEST_FLAGS) $(JAX_DOOR_TESTS)
 
 soak: configure $(VENV)/installed
 	cmake --build $(BUILD) -j$(JOBS) --target python_package
