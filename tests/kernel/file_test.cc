@@ -33,6 +33,8 @@ std::vector<std::string> cases_in(const std::string& name) {
 }
 
 /// "line:column: message", or nothing if the text is accepted.
+Module as_program(std::string_view text) { return parse_program(text); }
+
 std::string refusal_of(std::string_view text, Module (*read)(std::string_view) = parse) {
   try {
     read(text);
@@ -67,7 +69,7 @@ void expect_refusals(const std::string& file, Module (*read)(std::string_view)) 
 
 TEST(KernelFiles, Refused) { expect_refusals("refused.kir", parse); }
 
-TEST(KernelFiles, RefusedAsPrograms) { expect_refusals("not_programs.kir", parse_program); }
+TEST(KernelFiles, RefusedAsPrograms) { expect_refusals("not_programs.kir", as_program); }
 
 TEST(KernelFiles, RefusedAfterTheSplit) {
   const auto read = [](std::string_view text) {
@@ -101,10 +103,10 @@ TEST(KernelFiles, TextWithAPieceMissingIsReadOrRefusedWithAPlace) {
 TEST(KernelFiles, AProgramWithALineMissingIsSplitOrRefusedWithAPlace) {
   for (const char* name : {"../programs/threads.kir", "../programs/host.kir"}) {
     const std::string text = cases_in(name)[0];
-    ASSERT_EQ(refusal_of(text, parse_program), "");
+    ASSERT_EQ(refusal_of(text, as_program), "");
     for (size_t at = 0; at < text.size(); at = text.find('\n', at) + 1) {
       const std::string rest = std::string(text).erase(at, text.find('\n', at) - at);
-      if (const std::string refusal = refusal_of(rest, parse_program); !refusal.empty()) {
+      if (const std::string refusal = refusal_of(rest, as_program); !refusal.empty()) {
         EXPECT_FALSE(refusal.starts_with("0:")) << rest;
         continue;
       }
