@@ -24,6 +24,8 @@ import numpy as np
 from numpy.random import Generator
 
 PATIENCE = 60
+# A few, since JAX remembers for good each shape that one of its own functions has seen.
+SIDES = [1, 3, 16, 17, 64, 100, 255, 300]
 MAX_GROWTH = 1.05  # Of the median memory, from the second quarter of the run to the last.
 
 
@@ -47,7 +49,7 @@ def count_to(end: jax.Array) -> jax.Array:
 
 def compile_fresh(rng: Generator) -> None:
     """A program that was never seen, which is run until it may be hot, and then dropped."""
-    x, scale = numbers(rng, *rng.integers(1, 300, 2)), float(rng.integers(1, 100))
+    x, scale = numbers(rng, *rng.choice(SIDES, 2)), float(rng.integers(1, 100))
     steps: list[Callable[[Any, Any], Any]] = [
         lambda _, x: x + scale,
         lambda _, x: x - x.max(0),
@@ -75,7 +77,7 @@ def run_shared(rng: Generator) -> None:
 
 
 def donate(rng: Generator) -> None:
-    start, times = numbers(rng, int(rng.integers(1, 200_000))), int(rng.integers(1, 50))
+    start, times = numbers(rng, int(2 * rng.choice(SIDES, 2).prod())), int(rng.integers(1, 50))
     step = jax.jit(lambda x: x + 1, donate_argnums=0)
     first = state = step(jax.device_put(start))
     for _ in range(times):

@@ -32,9 +32,9 @@ std::vector<std::string> cases_in(const std::string& name) {
   return cut(text.str(), "// -----\n");
 }
 
-/// "line:column: message", or nothing if the text is accepted.
 Module as_program(std::string_view text) { return parse_program(text); }
 
+/// "line:column: message", or nothing if the text is accepted.
 std::string refusal_of(std::string_view text, Module (*read)(std::string_view) = parse) {
   try {
     read(text);
