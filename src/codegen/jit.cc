@@ -34,6 +34,21 @@ const char* cpu_name([[maybe_unused]] Isa isa) {
 #endif
 }
 
+/// LLVM may not survive an allocation that fails, so it starts only with far more memory at hand than it will use. The
+/// trial touches no page.
+void require_headroom(size_t values = 0) {
+  constexpr size_t kBytes = size_t{64} << 20, kBytesPerValue = 4 << 10;
+  void* volatile trial = ::operator new(kBytes + kBytesPerValue * values);
+  ::operator delete(trial);
+}
+
+void admit(const kernel::Module& module) {
+  kernel::verify_split(module);
+  size_t values = 0;
+  for (const kernel::Function& function : module.functions) values += function.types.size();
+  require_headroom(values);
+}
+
 /// The host as LLVM knows it. A target machine serves one thread at a time and is slow to warm up, so they are reused.
 class Host {
  public:
@@ -159,13 +174,14 @@ class Compilation {
 }  // namespace
 
 std::string make_object(const kernel::Module& split_module, Isa isa) {
-  kernel::verify_split(split_module);
+  admit(split_module);
   const NoFork no_fork;
   const ObjectFile object = Compilation(split_module, isa).object();
   return {LLVMGetBufferStart(object.get()), LLVMGetBufferSize(object.get())};
 }
 
 CompiledKernel load_object(std::string_view object) {
+  require_headroom();
   const NoFork no_fork;
   Host::get();
   ObjectFile copy(LLVMCreateMemoryBufferWithMemoryRangeCopy(object.data(), object.size(), "kernel"));
@@ -174,7 +190,7 @@ CompiledKernel load_object(std::string_view object) {
 }
 
 std::string to_llvm_text(const kernel::Module& split_module, Isa isa) {
-  kernel::verify_split(split_module);
+  admit(split_module);
   const NoFork no_fork;
   return Compilation(split_module, isa).text();
 }

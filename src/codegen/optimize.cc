@@ -8,14 +8,17 @@
 #include <llvm/Transforms/Scalar.h>
 #include <llvm/Transforms/Utils.h>
 
+#include "codegen/llvm_handles.h"
+
 namespace hotstart::codegen {
 
 void optimize(LLVMModuleRef module) {
-  llvm::legacy::PassManager passes;
+  const Owned<LLVMPassManagerRef, LLVMDisposePassManager> owner(LLVMCreatePassManager());
+  llvm::legacy::PassManagerBase& passes = *llvm::unwrap(owner.get());
   passes.add(llvm::createPromoteMemoryToRegisterPass());
   passes.add(llvm::createEarlyCSEPass());
   passes.add(llvm::createDeadCodeEliminationPass());
-  LLVMRunPassManager(llvm::wrap(&passes), module);
+  LLVMRunPassManager(owner.get(), module);
 }
 
 }  // namespace hotstart::codegen

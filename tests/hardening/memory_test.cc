@@ -2,34 +2,51 @@
 // result or with ResourceExhausted, and leave the library fit for the next one.
 
 #include <gtest/gtest.h>
+#include <malloc.h>
+#include <pthread.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <functional>
 #include <new>
+#include <utility>
 
 #include "hardening/programs.h"
 #include "hotstart/communicator.h"
-
-#if __has_feature(address_sanitizer)
-#include <sanitizer/lsan_interface.h>
-#endif
 
 namespace {
 
 constexpr int64_t kNever = INT64_MAX / 2;
 std::atomic<int64_t> allocations_left = kNever;
 std::atomic<bool> stays_exhausted = false;
+std::atomic<int64_t> bytes_left = kNever;
 thread_local bool is_exempt = false;
+
+/// It runs LLVM, which the last test covers.
+bool is_background_compiler() {
+  std::array<char, 16> name{};
+  pthread_getname_np(pthread_self(), name.data(), name.size());
+  return std::string_view(name.data()) == "hotstart-jit";
+}
 
 void* allocate(size_t size, size_t alignment = alignof(std::max_align_t)) noexcept {
   if (!is_exempt) {
     const int64_t left = allocations_left--;
-    if (left == 0 || (left < 0 && stays_exhausted)) return nullptr;
+    if ((left == 0 || (left < 0 && stays_exhausted)) && !is_background_compiler()) return nullptr;
   }
   void* memory = nullptr;
-  return posix_memalign(&memory, std::max(alignment, sizeof memory), size) == 0 ? memory : nullptr;
+  if (std::cmp_greater(size, bytes_left.load()) ||
+      posix_memalign(&memory, std::max(alignment, sizeof memory), size) != 0)
+    return nullptr;
+  bytes_left -= static_cast<int64_t>(malloc_usable_size(memory));
+  return memory;
+}
+
+void give_back(void* memory) noexcept {
+  bytes_left += static_cast<int64_t>(malloc_usable_size(memory));
+  std::free(memory);
 }
 
 void* or_throw(void* memory) {
@@ -43,10 +60,10 @@ void* or_throw(void* memory) {
 void* operator new(size_t size) { return or_throw(allocate(size)); }
 void* operator new(size_t size, std::align_val_t to) { return or_throw(allocate(size, static_cast<size_t>(to))); }
 void* operator new(size_t size, const std::nothrow_t&) noexcept { return allocate(size); }
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t) noexcept { std::free(memory); }
-void operator delete(void* memory, std::align_val_t) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t, std::align_val_t) noexcept { std::free(memory); }
+void operator delete(void* memory) noexcept { give_back(memory); }
+void operator delete(void* memory, size_t) noexcept { give_back(memory); }
+void operator delete(void* memory, std::align_val_t) noexcept { give_back(memory); }
+void operator delete(void* memory, size_t, std::align_val_t) noexcept { give_back(memory); }
 // NOLINTEND(misc-new-delete-overloads, readability-inconsistent-declaration-parameter-name)
 
 namespace hotstart {
@@ -79,13 +96,11 @@ StatusCode judge(const Array& output) {
 /// The parameter says whether all later allocations fail too.
 class Exhaustion : public ::testing::TestWithParam<bool> {
  protected:
-  /// HOTSTART_EVERY_ALLOCATION=1 overrides `stride`.
-  static void fail_each(const std::function<StatusCode()>& job, int64_t stride = 1, StatusCode usual = StatusCode::Ok) {
-    if (std::getenv("HOTSTART_EVERY_ALLOCATION") != nullptr) stride = 1;
+  static void fail_each(const std::function<StatusCode()>& job, StatusCode usual = StatusCode::Ok) {
     ASSERT_EQ(job(), usual);
     stays_exhausted = GetParam();
     int failures = 0;
-    for (int64_t spared = 0, left = -1; left < 0; spared += stride) {
+    for (int64_t spared = 0, left = -1; left < 0; ++spared) {
       allocations_left = spared;
       const StatusCode code = job();
       left = allocations_left.exchange(kNever);
@@ -115,9 +130,9 @@ TEST_P(Exhaustion, OpeningADevice) {
 TEST_P(Exhaustion, Reading) {
   const std::filesystem::path binaries = HOTSTART_TESTS_DIR "/api/binary";
   fail_each([] { return Program::parse(kMixed).status().code(); });
-  fail_each([] { return Program::parse("func.func @main( {").status().code(); }, 1, StatusCode::InvalidArgument);
+  fail_each([] { return Program::parse("func.func @main( {").status().code(); }, StatusCode::InvalidArgument);
   for (const auto& file : std::filesystem::directory_iterator(binaries)) {
-    if (Program::load(file).ok()) fail_each([&] { return Program::load(file).status().code(); }, 3);
+    if (Program::load(file).ok()) fail_each([&] { return Program::load(file).status().code(); });
   }
 }
 
@@ -177,16 +192,25 @@ TEST_P(Exhaustion, Files) {
   std::filesystem::remove_all(folder);
 }
 
-TEST_P(Exhaustion, CompilingKernels) {
-#if __has_feature(address_sanitizer)
-  const __lsan::ScopedDisabler leaks;  // What LLVM had allocated is abandoned.
-#endif
-  device = Device::open("cpu", {.threads = 1}).value();
-  input = ones(device).value();
-  fail_each([&] { return compile_and_run(program, DispatchMode::Standalone); }, 41);
-}
-
 INSTANTIATE_TEST_SUITE_P(OnceAndForGood, Exhaustion, ::testing::Bool());
+
+// LLVM must never meet a failure, so here memory runs out by its amount, as it really does.
+TEST(MemoryCap, CompilingKernels) {
+  const Device device = Device::open("cpu", {.threads = 1}).value();
+  const Program program = Program::parse(kMixed).value();
+  int failures = 0;
+  for (int64_t cap = 16;; cap += cap / 16, ++failures) {
+    bytes_left = cap;
+    const Result<Executable> executable = Executable::compile(device, program, {.dispatch = DispatchMode::Standalone});
+    bytes_left = kNever;
+    if (executable.ok()) {
+      EXPECT_EQ(judge(executable->call({ones(device).value()}).value()[0]), StatusCode::Ok);
+      break;
+    }
+    ASSERT_EQ(executable.status().code(), StatusCode::ResourceExhausted) << "with " << cap << " bytes";
+  }
+  EXPECT_GT(failures, 100);
+}
 
 }  // namespace
 }  // namespace hotstart
