@@ -30,7 +30,7 @@ def generate_in_jax(folder: Path, prompt: str, count: int) -> None:
     tokenizer = tokenizers.ByteLevelBPETokenizer(str(folder / "vocab.json"), str(folder / "merges.txt"))
     tokens = tokenizer.encode(prompt).ids
     stored = safetensors.numpy.load_file(folder / "model.safetensors")
-    weights = jax.block_until_ready(jax.device_put({k: v for k, v in stored.items() if not gpt2.is_mask(k)}))
+    weights = {k: jax.device_put(v).block_until_ready() for k, v in stored.items() if not gpt2.is_mask(k)}
     shape = config["n_head"], len(tokens) + count, config["n_embd"] // config["n_head"]
     cache = jax.device_put(
         [(np.zeros(shape, np.float32), np.zeros(shape, np.float32)) for _ in range(config["n_layer"])]

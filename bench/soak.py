@@ -162,7 +162,8 @@ def main() -> None:
             die("a thread is stuck")
         memory.append(megabytes())
         if len(memory) % 10 == 0:
-            jax.clear_caches()  # They would take a quarter of an hour to fill, and hide a leak meanwhile.
+            # They would take a quarter of an hour to fill, and hide a leak meanwhile.
+            jax.clear_caches()  # type: ignore[no-untyped-call]
         time.sleep(options.seconds / 400)
 
     print(dict(sum(counts, collections.Counter[str]())))

@@ -51,7 +51,8 @@ class Model {
     inputs.push_back(or_throw(Array::from_values<int32_t>(device_, {}, {&position_, 1})));
 
     if (!steps_.contains(tokens.size()))
-      steps_.emplace(tokens.size(), or_throw(hotstart::Executable::compile(device_, or_throw(program_.specialise(inputs)))));
+      steps_.emplace(tokens.size(),
+                     or_throw(hotstart::Executable::compile(device_, or_throw(program_.specialise(inputs)))));
     std::vector<Array> outputs = or_throw(steps_.at(tokens.size()).call(std::move(inputs)));
 
     cache_.assign(std::move_iterator(outputs.begin() + 1), std::move_iterator(outputs.end()));

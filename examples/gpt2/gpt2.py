@@ -6,6 +6,7 @@ python examples/gpt2/gpt2.py FOLDER [--model distilbert/distilgpt2]
 import argparse
 import functools
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -59,24 +60,28 @@ def is_mask(name: str) -> bool:
     return name.endswith((".attn.bias", ".attn.masked_bias"))
 
 
+def array_type(shape: Sequence[Any], dtype: Any) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(shape, dtype)  # type: ignore[no-untyped-call]
+
+
 def export(folder: Path) -> None:
     """Writes step.export, which holds no weights, and serves any number of tokens and any length of the cache."""
     config = json.loads((folder / "config.json").read_text())
     with safetensors.safe_open(folder / "model.safetensors", "numpy") as file:
         weights = {
-            name: jax.ShapeDtypeStruct(file.get_slice(name).get_shape(), jnp.float32)
+            name: array_type(file.get_slice(name).get_shape(), jnp.float32)
             for name in file.keys()  # noqa: SIM118 (it is no dict)
             if not is_mask(name)
         }
     limits = ["count <= context", f"context <= {config['n_positions']}"]
     count, context = jax.export.symbolic_shape("count, context", constraints=limits)
     heads = config["n_head"]
-    half = jax.ShapeDtypeStruct((heads, context, config["n_embd"] // heads), jnp.float32)
+    half = array_type((heads, context, config["n_embd"] // heads), jnp.float32)
     arguments = (
         weights,
         [(half, half)] * config["n_layer"],
-        jax.ShapeDtypeStruct((count,), jnp.int32),
-        jax.ShapeDtypeStruct((), jnp.int32),
+        array_type((count,), jnp.int32),
+        array_type((), jnp.int32),
     )
     function = jax.jit(functools.partial(step, config), donate_argnames="cache")
     (folder / "step.export").write_bytes(jax.export.export(function, platforms=["cpu"])(*arguments).serialize())

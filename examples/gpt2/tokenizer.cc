@@ -20,8 +20,9 @@ std::array<std::string, 256> make_spellings() {
   for (int byte = 0, spare = 256; byte < 256; ++byte) {
     const bool is_printable = (byte > ' ' && byte < 0x7f) || (byte > 0xa0 && byte != 0xad);
     const int code = is_printable ? byte : spare++;
-    spellings[byte] = code < 0x80 ? std::string{static_cast<char>(code)}
-                                  : std::string{static_cast<char>(0xc0 | code >> 6), static_cast<char>(0x80 | (code & 0x3f))};
+    spellings[byte] = code < 0x80
+                          ? std::string{static_cast<char>(code)}
+                          : std::string{static_cast<char>(0xc0 | code >> 6), static_cast<char>(0x80 | (code & 0x3f))};
   }
   return spellings;
 }

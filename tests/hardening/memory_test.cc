@@ -37,9 +37,8 @@ void* allocate(size_t size, size_t alignment = alignof(std::max_align_t)) noexce
     if ((left == 0 || (left < 0 && stays_exhausted)) && !is_background_compiler()) return nullptr;
   }
   void* memory = nullptr;
-  if (std::cmp_greater(size, bytes_left.load()) ||
-      posix_memalign(&memory, std::max(alignment, sizeof memory), size) != 0)
-    return nullptr;
+  if (std::cmp_greater(size, bytes_left.load()) && !is_background_compiler()) return nullptr;
+  if (posix_memalign(&memory, std::max(alignment, sizeof memory), size) != 0) return nullptr;
   bytes_left -= static_cast<int64_t>(malloc_usable_size(memory));
   return memory;
 }
