@@ -16,12 +16,14 @@
 namespace hotstart::library {
 namespace {
 
-// These five take part in the order of the sums, so a change to them changes results.
+// These take part in the order of the sums, so a change to them changes results.
 constexpr int64_t kMaxLanedRows = 4;
 constexpr int64_t kMinTransposedColumns = 64;
 constexpr int64_t kMaxSlicedOutputs = 4096;  // With more outputs than this, threads have enough to divide.
 constexpr int64_t kMinSliceDepth = 4096;
 constexpr int64_t kMaxSlices = 1024;
+constexpr int64_t kStreamedSlices = 4;
+constexpr int64_t kMinStreamedSide = 512;
 
 // Work is counted in multiply-adds, of which a core does some 50,000 in a microsecond.
 constexpr double kWorkPerOperandElement = 4;
@@ -210,10 +212,15 @@ void multiply(const MatmulSpec& spec, Operand a, Operand b, T* out, ThreadPool& 
                  .out = {out, spec.n, 1}};
   merge_axes_into_rows(batch);
   choose_kernel(batch, kernels);
-  if (outputs > kMaxSlicedOutputs || spec.k < 2 * kMinSliceDepth) return run(batch, pool);
+  // A vector times a large matrix waits for memory, which serves a thread's whole rows faster than parts of all rows.
+  const bool is_streamed = batch.kernel == kernels.chained && batch.first.m == 1 && batch.first.b.column_stride == 1 &&
+                           std::min(batch.first.n, spec.k) >= kMinStreamedSide;
+  const bool is_long = spec.k >= 2 * kMinSliceDepth;
+  if (outputs > kMaxSlicedOutputs || !(is_long || is_streamed)) return run(batch, pool);
 
-  // Long sums with few outputs are cut into slices, for the threads and for accuracy. The last takes the remainder.
-  batch.slice_depth = round_up(ceil_div(spec.k, kMaxSlices), kMinSliceDepth);
+  // Those, and long sums with few outputs, are cut into slices, for the threads and for accuracy. The last takes the
+  // remainder.
+  batch.slice_depth = is_long ? round_up(ceil_div(spec.k, kMaxSlices), kMinSliceDepth) : spec.k / kStreamedSlices;
   batch.slices = spec.k / batch.slice_depth;
   const auto sums = std::make_unique_for_overwrite<T[]>(batch.slices * outputs);
   batch.first.out.data = sums.get();

@@ -200,6 +200,7 @@ TYPED_TEST(MatmulTest, ManyShortSums) {
 TYPED_TEST(MatmulTest, LongSumsWithFewOutputs) {
   this->check(this->spec_of(1, 300001, 1));
   this->check_transposes(5, 3 * 4096 + 1, 7);
+  this->check_transposes(1, 515, 700);
   MatmulSpec batched = this->spec_of(2, 8192, 3);
   batched.batch = {{3, 11, 13}};
   this->check(batched);
