@@ -73,7 +73,7 @@ class HeaderReader final : public nlohmann::json::json_sax_t {
   bool number_unsigned(uint64_t number) override {
     if (is_ignored_) return true;
     expect(depth_ == 3 && number <= INT64_MAX);
-    Dims& list = list_->value();  // NOLINT(bugprone-unchecked-optional-access): its key has set it.
+    Dims& list = list_->value();
     if (list.size() == kMaxRank) refuse(fmt::format("has more numbers than the limit of {}", kMaxRank));
     list.push_back(static_cast<int64_t>(number));
     return true;

@@ -59,6 +59,9 @@ void* or_throw(void* memory) {
 void* operator new(size_t size) { return or_throw(allocate(size)); }
 void* operator new(size_t size, std::align_val_t to) { return or_throw(allocate(size, static_cast<size_t>(to))); }
 void* operator new(size_t size, const std::nothrow_t&) noexcept { return allocate(size); }
+void* operator new(size_t size, std::align_val_t to, const std::nothrow_t&) noexcept {
+  return allocate(size, static_cast<size_t>(to));
+}
 void operator delete(void* memory) noexcept { give_back(memory); }
 void operator delete(void* memory, size_t) noexcept { give_back(memory); }
 void operator delete(void* memory, std::align_val_t) noexcept { give_back(memory); }
