@@ -77,6 +77,9 @@ class MatmulTest : public testing::Test {
   static void expect_product(const MatmulSpec& spec, const T* a, const T* b, std::span<const T> out) {
     const bool laned = std::min(spec.m, spec.n) <= 4 && spec.a.column_stride == 1 && spec.b.row_stride == 1;
     const bool plain = !laned && spec.k < 8192;
+    const bool streamed = spec.k >= 512 && out.size() <= 4096 &&
+                          ((spec.m == 1 && spec.n >= 512 && spec.b.column_stride == 1) ||
+                           (spec.n == 1 && spec.m >= 512 && spec.a.row_stride == 1));
     for (int64_t index = 0; index < std::ssize(out); ++index) {
       const T* row = a + spec.a.offset + index / spec.n % spec.m * spec.a.row_stride;
       const T* column = b + spec.b.offset + index % spec.n * spec.b.column_stride;
@@ -86,10 +89,12 @@ class MatmulTest : public testing::Test {
         column += item % axis->extent * axis->b_stride;
       }
       if (plain) {
-        T sum = 0;
+        std::array<T, 4> slices{};
         for (int64_t k = 0; k < spec.k; ++k) {
-          sum = std::fma(row[k * spec.a.column_stride], column[k * spec.b.row_stride], sum);
+          T& chain = slices[streamed ? std::min<int64_t>(k / (spec.k / 4), 3) : 0];
+          chain = std::fma(row[k * spec.a.column_stride], column[k * spec.b.row_stride], chain);
         }
+        const T sum = streamed ? (slices[0] + slices[1]) + (slices[2] + slices[3]) : slices[0];
         ASSERT_EQ(Scalar::of(out[index]).bits, Scalar::of(sum).bits) << "at " << index;
       } else {
         long double sum = 0;
@@ -201,6 +206,7 @@ TYPED_TEST(MatmulTest, LongSumsWithFewOutputs) {
   this->check(this->spec_of(1, 300001, 1));
   this->check_transposes(5, 3 * 4096 + 1, 7);
   this->check_transposes(1, 515, 700);
+  this->check_transposes(700, 515, 1);
   MatmulSpec batched = this->spec_of(2, 8192, 3);
   batched.batch = {{3, 11, 13}};
   this->check(batched);
