@@ -5,7 +5,7 @@ if(SKBUILD)
   install(TARGETS hotstart RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
   # The notices of what is linked in, or copied in by `make wheel`.
   foreach(package llvm-19-dev libhwy1 libfmt9 libzip4 libzstd1 libbz2-1.0 libssl3 libgloo-dev libcli11-dev
-                  nlohmann-json3-dev libflatbuffers-dev libprotozero-dev)
+                  nlohmann-json3-dev libflatbuffers-dev libprotozero-dev libhiredis0.14 libibverbs1 libnl-3-200)
     install(FILES /usr/share/doc/${package}/copyright DESTINATION ${SKBUILD_METADATA_DIR}/licenses RENAME ${package}
             COMPONENT python OPTIONAL)
   endforeach()
