@@ -26,7 +26,7 @@ TIDY_FILES = $(filter-out tests/standin/%,$(filter %.cc,$(CXX_FILES))) $$(sed -n
 JAX_DOOR_TESTS = $(wildcard tests/python/test_package*.py tests/python/test_pjrt*.py tests/python/test_cpu_rules.py \
 	tests/python/test_columns.py)
 PIP_FLAGS := --quiet --disable-pip-version-check
-PYTEST_FLAGS := --numprocesses $(JOBS) --dist loadfile
+PYTEST_FLAGS := --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
 TESTING := $(filter-out build demo install wheel,$(MAKECMDGOALS))
 comma := ,
 

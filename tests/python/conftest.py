@@ -30,6 +30,13 @@ def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def usual_precision():
+    """Building a workload sets this for the whole process."""
+    yield
+    jax.config.update("jax_enable_x64", False)
+
+
 @pytest.fixture
 def device():
     """Our device, made the default for the test."""
